@@ -1,0 +1,9 @@
+//! What the end-to-end tests share: random problems with known answers for every operation.
+
+mod array;
+pub mod operations;
+mod problem;
+
+pub use array::{Array, NUMBERS, random_shape};
+pub use fastrand::Rng;
+pub use problem::{Built, Generator, Problem};

@@ -1,0 +1,3 @@
+use crate::Generator;
+
+pub const GENERATORS: &[Generator] = &[];

@@ -1,0 +1,160 @@
+//! One operation, its inputs, and the outputs that a naive formula gives.
+
+use fastrand::Rng;
+use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute};
+
+use crate::Array;
+
+/// Makes a random problem for one kind of operation.
+pub type Generator = fn(&mut Rng) -> Problem;
+
+/// An operation with a known answer.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    /// The operation.
+    pub op: Op,
+    /// Its inputs with their roles, or `None` for a placeholder.
+    pub inputs: Vec<Option<(Array, TensorAttribute)>>,
+    /// The exact values of its outputs, or `None` for a placeholder.
+    pub outputs: Vec<Option<Array>>,
+    /// The error allowed besides the rounding of the output, as a share of its largest value.
+    pub tolerance: f64,
+}
+
+/// A problem as a graph whose inputs are written.
+pub struct Built {
+    /// The graph.
+    pub graph: Graph,
+    /// Its outputs, without placeholders.
+    pub outputs: Vec<Tensor>,
+}
+
+impl Problem {
+    /// A problem with no operands yet, and room for the error of `float32` arithmetic.
+    pub fn new(op: impl Into<Op>) -> Self {
+        Self {
+            op: op.into(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            tolerance: 2e-6,
+        }
+    }
+
+    /// Adds an input that the application writes.
+    pub fn input(mut self, array: Array) -> Self {
+        self.inputs.push(Some((array, TensorAttribute::Input)));
+        self
+    }
+
+    /// Adds a constant input, or a placeholder for `None`.
+    pub fn constant(mut self, array: impl Into<Option<Array>>) -> Self {
+        self.inputs
+            .push(array.into().map(|array| (array, TensorAttribute::Constant)));
+        self
+    }
+
+    /// Adds an output, or a placeholder for `None`.
+    pub fn output(mut self, expected: impl Into<Option<Array>>) -> Self {
+        self.outputs.push(expected.into());
+        self
+    }
+
+    /// Builds the graph, and writes its inputs.
+    pub fn build(&self, context: &Context) -> Result<Built> {
+        let graph = context.create_graph();
+        let operation = graph.create_operation(self.op.clone());
+        for input in &self.inputs {
+            let tensor = match input {
+                None => graph.create_tensor_placeholder(),
+                Some((array, TensorAttribute::Constant)) => graph.create_tensor_from_bytes(
+                    &array.spec(TensorAttribute::Constant),
+                    Some(&array.bytes()),
+                )?,
+                Some((array, attribute)) => {
+                    let tensor = graph.create_tensor(&array.spec(*attribute))?;
+                    tensor.copy_bytes_to_tensor(&array.bytes())?;
+                    tensor
+                }
+            };
+            operation.bind_input(&tensor)?;
+        }
+        let mut outputs = Vec::new();
+        for output in &self.outputs {
+            let tensor = output
+                .as_ref()
+                .map(|array| graph.create_tensor(&array.spec(TensorAttribute::Output)))
+                .transpose()?;
+            operation.bind_output(
+                &tensor
+                    .clone()
+                    .unwrap_or_else(|| graph.create_tensor_placeholder()),
+            )?;
+            outputs.extend(tensor);
+        }
+        Ok(Built { graph, outputs })
+    }
+
+    /// Builds and runs the graph, and returns the bytes of its outputs.
+    pub fn solve(&self, context: &Context) -> Result<Vec<Vec<u8>>> {
+        let Built { graph, outputs } = self.build(context)?;
+        graph.run()?;
+        let read = |output: &Tensor| {
+            let mut bytes = vec![0; output.spec().byte_size() as usize];
+            output.copy_bytes_from_tensor(&mut bytes).map(|()| bytes)
+        };
+        outputs.iter().map(read).collect()
+    }
+
+    /// Describes the first value of `outputs` that is not a right rounding of the answer.
+    pub fn first_error(&self, outputs: &[Vec<u8>]) -> Option<String> {
+        for (number, (expected, bytes)) in self.outputs.iter().flatten().zip(outputs).enumerate() {
+            let finite = expected.values.iter().filter(|value| value.is_finite());
+            let slack =
+                self.tolerance * finite.fold(0.0, |largest, value| value.abs().max(largest));
+            let nearest = expected.clone().rounded().values;
+            for (place, found) in expected.decode(bytes).into_iter().enumerate() {
+                let exact = expected.values[place];
+                let allowed = match expected.data_type {
+                    DataType::Float32 => slack,
+                    DataType::Float16 => slack + exact.abs().max(6.2e-5) / 2048.0,
+                    DataType::Int32 | DataType::Uint32 | DataType::Int64 | DataType::Bool8 => 0.0,
+                    _ => slack + expected.step(place).0 / 2.0,
+                };
+                let right = found == nearest[place]
+                    || (found - exact).abs() <= allowed
+                    || found.is_nan() && exact.is_nan();
+                if !right {
+                    return Some(format!(
+                        "output {number}[{place}] is {found}, expected {exact}"
+                    ));
+                }
+            }
+        }
+        None
+    }
+
+    /// The operation and the declarations of its operands, on one line.
+    pub fn summary(&self) -> String {
+        let name = |array: Option<&Array>| {
+            array.map_or("none".into(), |array| {
+                array.spec(TensorAttribute::Input).to_string()
+            })
+        };
+        let inputs: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|input| name(input.as_ref().map(|input| &input.0)))
+            .collect();
+        let outputs: Vec<_> = self
+            .outputs
+            .iter()
+            .map(|output| name(output.as_ref()))
+            .collect();
+        format!(
+            "{:?} of {} -> {}",
+            &*self.op,
+            inputs.join(", "),
+            outputs.join(", ")
+        )
+    }
+}

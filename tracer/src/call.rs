@@ -1,0 +1,128 @@
+//! Calls and their outcomes as data: what a trace is a sequence of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::Method;
+use crate::tag::Source;
+use crate::value::{Data, Reference, Value, VariableId};
+
+/// One step of a trace.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is a call")]
+pub enum Event {
+    /// A call, with its outcome if the trace has it.
+    Call(Call, Option<Outcome>),
+    /// The application dropped the last handle that this variable held.
+    Release(VariableId),
+}
+
+/// A call of a traced method.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The method.
+    pub method: &'static Method,
+    /// The object that it was called on.
+    pub receiver: Option<Reference>,
+    /// One value for each parameter.
+    pub arguments: Vec<Value>,
+    /// The variable that takes its result, when later calls can refer to that.
+    pub result: Option<Variable>,
+    /// Where the application made the call.
+    pub source: Option<Source>,
+    /// The calling thread, numbered from 0 in order of appearance.
+    pub thread: u32,
+    /// When the call began, in nanoseconds since the start of the recording.
+    pub time: u64,
+    /// The line of its statement in `trace_log.cc`, from 1. Zero for a call that was not read.
+    pub line: u64,
+    /// Where `trace_bin.bin` holds the arrays that are too long for its statement.
+    #[cfg_attr(not(feature = "record"), expect(dead_code))]
+    pub(crate) long_arrays: Vec<u64>,
+}
+
+/// A C++ variable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    /// The number by which calls refer to it.
+    pub id: VariableId,
+    /// Its name, a C++ identifier.
+    pub name: String,
+}
+
+/// How a call ended.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// What it returned, or the message of its failure.
+    pub result: Result<Value, String>,
+    /// What it left in each buffer that it was given to fill.
+    pub outputs: Vec<Data>,
+    /// Facts about the object that it returned.
+    pub details: Value,
+    /// When it ended, in nanoseconds since the start of the recording.
+    pub time: u64,
+}
+
+/// A fact about a whole trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// What it is about.
+    pub topic: String,
+    /// The fact.
+    pub value: Value,
+}
+
+impl Note {
+    /// The topic of a text that names something that the trace lacks, and that a replay needs.
+    pub const GAP: &str = "gap";
+}
+
+impl Call {
+    /// A call with no result variable, source, thread or time.
+    pub fn new(
+        method: &'static Method,
+        receiver: Option<Reference>,
+        arguments: Vec<Value>,
+    ) -> Self {
+        Self {
+            method,
+            receiver,
+            arguments,
+            result: None,
+            source: None,
+            thread: 0,
+            time: 0,
+            line: 0,
+            long_arrays: Vec::new(),
+        }
+    }
+
+    /// The first buffer that the call was given to read.
+    pub fn input(&self) -> Option<&Data> {
+        self.arguments.iter().find_map(|argument| match argument {
+            Value::Data(data) => Some(data),
+            _ => None,
+        })
+    }
+}
+
+impl Outcome {
+    /// An outcome with no outputs, details or time.
+    pub fn new(result: Result<Value, String>) -> Self {
+        Self {
+            result,
+            outputs: Vec::new(),
+            details: Value::Null,
+            time: 0,
+        }
+    }
+}
+
+impl Variable {
+    /// How the text names the variable, or one element of it.
+    pub fn name_of(&self, element: Option<u32>) -> String {
+        match element {
+            Some(element) => format!("{}[{element}]", self.name),
+            None => self.name.clone(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The identity of an object: where it was made, its name in a trace, and its recorder.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::schema::Class;
+use crate::value::Value;
+
+/// An object whose identity a trace follows. Derive it.
+pub trait Handle: Send + Sync + 'static {
+    /// Its description.
+    const CLASS: &'static Class;
+
+    /// Its identity.
+    fn tag(&self) -> &Tag;
+}
+
+/// A place in the application's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    /// The file, as the compiler named it.
+    pub file: Arc<str>,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+/// The identity of a handle. Clones share it, and a recording notes when the last is dropped.
+#[derive(Clone)]
+pub struct Tag(pub(crate) Arc<Identity>);
+
+/// Makes the calls on a set of objects take turns while they are recorded, so that the trace has
+/// them in the order in which they took effect. For objects that share state behind a lock.
+#[derive(Clone, Debug, Default)]
+pub struct Turns(#[cfg_attr(not(feature = "record"), expect(dead_code))] pub(crate) Arc<Mutex<()>>);
+
+pub(crate) struct Identity {
+    made_at: &'static Location<'static>,
+    origin: OnceLock<Origin>,
+    details: OnceLock<Value>,
+    #[cfg_attr(not(feature = "record"), expect(dead_code))]
+    pub(crate) turns: Option<Turns>,
+    #[cfg(feature = "record")]
+    pub(crate) link: OnceLock<crate::recorder::Link>,
+}
+
+/// What a trace knows of an object.
+struct Origin {
+    name: String,
+    source: Option<Source>,
+}
+
+impl Tag {
+    /// A new identity, made at the caller's line.
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::create(None)
+    }
+
+    /// A new identity, for an object whose calls take `turns` with those of others.
+    #[track_caller]
+    pub fn taking(turns: &Turns) -> Self {
+        Self::create(Some(turns.clone()))
+    }
+
+    #[track_caller]
+    fn create(turns: Option<Turns>) -> Self {
+        Self(Arc::new(Identity {
+            made_at: Location::caller(),
+            origin: OnceLock::new(),
+            details: OnceLock::new(),
+            turns,
+            #[cfg(feature = "record")]
+            link: OnceLock::new(),
+        }))
+    }
+
+    /// Adds facts that a trace keeps with the call that returned the object.
+    pub fn with_details(self, details: Value) -> Self {
+        self.0.details.get_or_init(|| details);
+        self
+    }
+
+    /// The facts of [`Tag::with_details`].
+    pub fn details(&self) -> Option<&Value> {
+        self.0.details.get()
+    }
+
+    /// Gives the object its name and place in a trace, unless it has them.
+    pub fn set_origin(&self, name: String, source: Option<Source>) {
+        self.0.origin.get_or_init(|| Origin { name, source });
+    }
+
+    /// The object's variable in the trace that it is recorded to or replayed from.
+    pub fn name(&self) -> Option<&str> {
+        self.0.origin.get().map(|origin| &*origin.name)
+    }
+
+    /// Where the application made the object. A replay knows this only if its trace does.
+    pub fn source(&self) -> Option<Source> {
+        match self.0.origin.get() {
+            Some(origin) => origin.source.clone(),
+            None => Some(self.0.made_at.into()),
+        }
+    }
+
+    /// How its recording refers to the object.
+    pub fn to_value(&self) -> Value {
+        #[cfg(feature = "record")]
+        if let Some(link) = self.0.link.get() {
+            return Value::Object(link.reference());
+        }
+        Value::Null
+    }
+}
+
+impl Default for Tag {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Tag").field(&self.name()).finish()
+    }
+}
+
+impl From<&Location<'_>> for Source {
+    fn from(location: &Location) -> Self {
+        Self {
+            file: location.file().into(),
+            line: location.line(),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file.escape_debug(), self.line)
+    }
+}

@@ -1,0 +1,65 @@
+//! The entry to the API.
+
+use std::sync::Arc;
+
+use vxtrace_tracer::{Handle, Tag, ToValue, traced};
+
+use super::{CompileOption, Graph};
+use crate::Result;
+use crate::device::{self, Device, Identity};
+
+/// An open device, on which graphs are created.
+#[derive(Clone, Handle)]
+#[traced(namespace = "tim::vx", variable = "ctx")]
+pub struct Context {
+    tag: Tag,
+    pub(super) device: Arc<dyn Device>,
+}
+
+#[traced]
+impl Context {
+    /// Opens the device that `VXTRACE_DEVICE` names, or `cpu`.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn create() -> Result<Self> {
+        Self::on(&device::default_locator())
+    }
+
+    /// Opens the device that a locator names, such as `cpu`.
+    #[traced(cpp = "Create")]
+    pub fn on(#[traced(hidden, default = "")] locator: &str) -> Result<Self> {
+        Ok(Self::with_device(device::open(locator)?))
+    }
+
+    /// A context on a device of the caller's own. It is not recorded.
+    #[traced(skip)]
+    pub fn with_device(device: Arc<dyn Device>) -> Self {
+        Self {
+            tag: Tag::new().with_details(device.identity().to_value()),
+            device,
+        }
+    }
+
+    /// What its device is.
+    #[traced(skip)]
+    pub fn identity(&self) -> Identity {
+        self.device.identity()
+    }
+
+    /// An empty graph.
+    pub fn create_graph(&self) -> Graph {
+        Graph::new(self, CompileOption::default())
+    }
+
+    /// An empty graph that is compiled with these options.
+    #[traced(cpp = "CreateGraph")]
+    pub fn create_graph_with(&self, options: &CompileOption) -> Graph {
+        Graph::new(self, options.clone())
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Context").field(&self.identity()).finish()
+    }
+}

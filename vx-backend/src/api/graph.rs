@@ -1,0 +1,253 @@
+//! A graph: creating its tensors and operations, compiling it and running it.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+use vxtrace_tracer::{Bytes, Handle, Tag, Traceable, Turns, traced};
+
+use super::tensor::typed_bytes;
+use super::{Context, Operation, Tensor};
+use crate::device::Executable;
+use crate::model::{Model, OperationId, OperationNode, Origin, TensorId, TensorNode};
+use crate::watch::Observer;
+use crate::{Element, Op, Result, TensorAttribute, TensorSpec};
+
+/// How a graph is compiled.
+#[derive(Clone, Debug, PartialEq, Eq, Traceable)]
+#[traced(namespace = "tim::vx", new())]
+pub struct CompileOption {
+    /// Lets an NPU compute `float32` in `bfloat16`. `cpu` keeps full precision.
+    #[traced(setter = "setRelaxMode")]
+    pub relax_mode: bool,
+}
+
+/// Tensors, and the operations between them. It lives as long as any handle to a part of it.
+#[derive(Clone, Handle)]
+#[traced(namespace = "tim::vx")]
+pub struct Graph {
+    tag: Tag,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    context: Context,
+    turns: Turns,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) model: Model,
+    executable: Option<Box<dyn Executable>>,
+    observers: Vec<Arc<dyn Observer>>,
+    placeholder: Option<TensorId>,
+    /// How many operations of each kind there are.
+    counts: FxHashMap<&'static str, usize>,
+}
+
+#[traced]
+impl Graph {
+    #[track_caller]
+    pub(super) fn new(context: &Context, options: CompileOption) -> Self {
+        let state = State {
+            model: Model {
+                options,
+                ..Model::default()
+            },
+            ..State::default()
+        };
+        let shared = Shared {
+            context: context.clone(),
+            turns: Turns::default(),
+            state: Mutex::new(state),
+        };
+        Self {
+            tag: Tag::taking(&shared.turns),
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// Sets how the graph is compiled. It has no effect on a graph that is.
+    pub fn set_compile_option(&self, options: &CompileOption) {
+        self.state().model.options = options.clone();
+    }
+
+    /// A tensor that reads as zeros until it is written.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn create_tensor(&self, spec: &TensorSpec) -> Result<Tensor> {
+        self.create_tensor_from_bytes(spec, None)
+    }
+
+    /// A tensor with a copy of `data`, such as a constant.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn create_tensor_from<T: Element>(&self, spec: &TensorSpec, data: &[T]) -> Result<Tensor> {
+        self.create_tensor_from_bytes(spec, Some(typed_bytes(spec, data)?))
+    }
+
+    /// A tensor with a copy of as many bytes of `data` as it holds. A transient one takes none.
+    #[traced(cpp = "CreateTensor")]
+    pub fn create_tensor_from_bytes(
+        &self,
+        spec: &TensorSpec,
+        data: Option<&[u8]>,
+    ) -> Result<Tensor> {
+        let mut state = self.state();
+        let id = TensorId(state.model.tensors.len());
+        let mut node = TensorNode::new(self.origin(id.0), spec.clone());
+        if let Some(data) = data.filter(|_| spec.attribute != TensorAttribute::Transient) {
+            node.write(data)?;
+        }
+        state.model.tensors.push(node);
+        Ok(self.tensor(&state, id))
+    }
+
+    /// What is bound in place of an optional operand that is left out.
+    #[traced(cpp = "CreateTensorPlaceHolder")]
+    pub fn create_tensor_placeholder(&self) -> Tensor {
+        let mut state = self.state();
+        let next = TensorId(state.model.tensors.len());
+        let id = *state.placeholder.get_or_insert(next);
+        if id == next {
+            let node = TensorNode::new(self.origin(id.0), TensorSpec::default());
+            state.model.tensors.push(TensorNode {
+                placeholder: true,
+                ..node
+            });
+        }
+        self.tensor(&state, id)
+    }
+
+    /// An operation with nothing bound. Operations can be created in any order; one that is
+    /// created after the graph is compiled never runs.
+    pub fn create_operation(&self, op: impl Into<Op>) -> Operation {
+        let (op, mut state): (Op, _) = (op.into(), self.state());
+        let count = state.counts.entry(op.kind()).or_default();
+        let origin = self.origin(std::mem::replace(count, *count + 1));
+        state.model.operations.push(OperationNode::new(origin, op));
+        self.operation(&state, OperationId(state.model.operations.len() - 1))
+    }
+
+    /// Checks the graph and prepares it for the device. Constants are fixed from here on.
+    pub fn compile(&self) -> Result<()> {
+        let state = &mut *self.state();
+        self.executable(&mut state.executable, &state.model)
+            .map(drop)
+    }
+
+    /// Compiles the graph to bytes that [`ops::NBG`](crate::ops::NBG) runs on the same device.
+    #[traced(variable = "nbg")]
+    pub fn compile_to_binary(&self) -> Result<Bytes> {
+        self.shared
+            .context
+            .device
+            .compile_to_binary(&self.state().model)
+    }
+
+    /// Computes the outputs from the inputs, after compiling the graph if that is still to do.
+    #[traced(run)]
+    pub fn run(&self) -> Result<()> {
+        let State {
+            model,
+            executable,
+            observers,
+            ..
+        } = &mut *self.state();
+        self.executable(executable, model)?.run(model, observers)
+    }
+
+    /// The input tensors, in the order of their creation.
+    #[traced(variable = "inputs")]
+    pub fn inputs_tensor(&self) -> Vec<Tensor> {
+        let state = self.state();
+        state
+            .model
+            .inputs()
+            .map(|id| self.tensor(&state, id))
+            .collect()
+    }
+
+    /// The output tensors, in the order of their creation.
+    #[traced(variable = "outputs")]
+    pub fn outputs_tensor(&self) -> Vec<Tensor> {
+        let state = self.state();
+        state
+            .model
+            .outputs()
+            .map(|id| self.tensor(&state, id))
+            .collect()
+    }
+
+    /// The graph as data, as it is now.
+    #[traced(skip)]
+    pub fn model(&self) -> Model {
+        self.state().model.clone()
+    }
+
+    /// Shows `observer` each operation of the runs to come, if they are on `cpu`. It must not call
+    /// this graph.
+    #[traced(skip)]
+    pub fn watch(&self, observer: Arc<dyn Observer>) {
+        self.state().observers.push(observer);
+    }
+}
+
+impl Graph {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.shared
+            .state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn tensor(&self, state: &State, id: TensorId) -> Tensor {
+        Tensor {
+            tag: state.model[id].origin.tag.clone(),
+            graph: self.clone(),
+            id,
+        }
+    }
+
+    pub(super) fn operation(&self, state: &State, id: OperationId) -> Operation {
+        Operation {
+            tag: state.model[id].origin.tag.clone(),
+            graph: self.clone(),
+            id,
+        }
+    }
+
+    #[track_caller]
+    fn origin(&self, number: usize) -> Origin {
+        Origin {
+            tag: Tag::taking(&self.shared.turns),
+            number,
+            label: None,
+        }
+    }
+
+    fn executable<'a>(
+        &self,
+        slot: &'a mut Option<Box<dyn Executable>>,
+        model: &Model,
+    ) -> Result<&'a mut Box<dyn Executable>> {
+        match slot {
+            Some(executable) => Ok(executable),
+            None => Ok(slot.insert(self.shared.context.device.compile(model)?)),
+        }
+    }
+}
+
+/// Handles are equal when they are to the same graph.
+impl PartialEq for Graph {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Graph").field(&self.tag.name()).finish()
+    }
+}

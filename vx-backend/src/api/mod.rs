@@ -1,0 +1,21 @@
+//! The traced API: the handles through which an application builds and runs graphs.
+
+mod context;
+mod graph;
+mod operation;
+mod tensor;
+
+use vxtrace_tracer::{Api, Traced};
+
+pub use context::Context;
+pub use graph::{CompileOption, Graph};
+pub use operation::Operation;
+pub use tensor::Tensor;
+
+/// Every traced method, for reading and replaying traces.
+pub const API: Api = Api(&[
+    Context::METHODS,
+    Graph::METHODS,
+    Tensor::METHODS,
+    Operation::METHODS,
+]);

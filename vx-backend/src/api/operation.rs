@@ -1,0 +1,122 @@
+//! An operation in a graph: binding its operands.
+
+use vxtrace_tracer::{Handle, Tag, traced};
+
+use super::{Graph, Tensor};
+use crate::model::{OperationId, OperationNode, Policy, TensorId};
+use crate::{Op, OverflowPolicy, Result, RoundType, RoundingPolicy};
+
+/// An operation of a [`Graph`]. Operands take their places in the order in which they are bound.
+#[derive(Clone, Debug, Handle)]
+#[traced(namespace = "tim::vx")]
+pub struct Operation {
+    pub(super) tag: Tag,
+    pub(super) graph: Graph,
+    pub(super) id: OperationId,
+}
+
+#[traced]
+impl Operation {
+    /// Binds inputs and outputs.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn bind(&self, inputs: &[&Tensor], outputs: &[&Tensor]) -> Result<&Self> {
+        self.bind_inputs(inputs)?;
+        self.bind_outputs(outputs)?;
+        Ok(self)
+    }
+
+    /// Binds the next input.
+    pub fn bind_input(&self, tensor: &Tensor) -> Result<()> {
+        self.append(&[tensor], |node| &mut node.inputs)
+    }
+
+    /// Binds the next inputs.
+    pub fn bind_inputs(&self, tensors: &[&Tensor]) -> Result<()> {
+        self.append(tensors, |node| &mut node.inputs)
+    }
+
+    /// Binds the next output.
+    pub fn bind_output(&self, tensor: &Tensor) -> Result<()> {
+        self.append(&[tensor], |node| &mut node.outputs)
+    }
+
+    /// Binds the next outputs.
+    pub fn bind_outputs(&self, tensors: &[&Tensor]) -> Result<()> {
+        self.append(tensors, |node| &mut node.outputs)
+    }
+
+    /// Sets how the operation rounds.
+    pub fn set_rounding_policy(
+        &self,
+        #[traced(default = OverflowPolicy::Saturate)] overflow: OverflowPolicy,
+        #[traced(default = RoundingPolicy::Rtne)] rounding: RoundingPolicy,
+        #[traced(default = RoundType::Floor)] size_rounding: RoundType,
+        #[traced(default = 0)] accumulator_bits: u32,
+    ) {
+        self.node(|node| {
+            node.policy = Policy {
+                overflow,
+                rounding,
+                size_rounding,
+                accumulator_bits,
+            }
+        });
+    }
+
+    /// Gives it a name of the application's own, which messages and reports show.
+    #[traced(comment)]
+    pub fn set_label(&self, label: &str) {
+        self.node(|node| node.origin.label = Some(label.to_owned()));
+    }
+
+    /// Its kind and parameters.
+    #[traced(skip)]
+    pub fn op(&self) -> Op {
+        self.node(|node| node.op.clone())
+    }
+
+    /// Its name in messages and in its trace, such as `Conv2d_3`.
+    #[traced(skip)]
+    pub fn name(&self) -> String {
+        self.node(|node| node.name())
+    }
+
+    /// Its place in [`Graph::model`].
+    #[traced(skip)]
+    pub fn id(&self) -> OperationId {
+        self.id
+    }
+
+    /// The graph that it belongs to.
+    #[traced(skip)]
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+}
+
+impl Operation {
+    fn node<T>(&self, visit: impl FnOnce(&mut OperationNode) -> T) -> T {
+        visit(&mut self.graph.state().model[self.id])
+    }
+
+    fn append(
+        &self,
+        tensors: &[&Tensor],
+        side: fn(&mut OperationNode) -> &mut Vec<TensorId>,
+    ) -> Result<()> {
+        if let Some(stranger) = tensors.iter().find(|tensor| tensor.graph != self.graph) {
+            let error = error!(Invalid, "{} belongs to another graph", stranger.name());
+            return Err(error.at(self.node(|node| node.describe())));
+        }
+        self.node(|node| side(node).extend(tensors.iter().map(|tensor| tensor.id)));
+        Ok(())
+    }
+}
+
+/// Handles are equal when they are to the same operation.
+impl PartialEq for Operation {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.graph, self.id) == (&other.graph, other.id)
+    }
+}

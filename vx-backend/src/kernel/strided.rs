@@ -1,0 +1,149 @@
+//! Views that walk a tensor's elements in another order: transposed, sliced or broadcast.
+
+use bytemuck::Pod;
+
+use super::{Input, Output, Shape};
+use crate::Result;
+
+/// A walk over a flat array: element `[i, j, ...]` of the view is at
+/// `offset + i * strides[0] + j * strides[1] + ...`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Strided {
+    /// Where the first element is.
+    pub offset: usize,
+    /// The view's dimensions, innermost first.
+    pub shape: Shape,
+    /// The distance between neighbours along each dimension.
+    pub strides: Vec<isize>,
+}
+
+/// The shape that two shapes broadcast to. They are aligned at the innermost dimension.
+pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
+    let size = |axis| match [a, b].map(|shape| shape.get(axis).copied().unwrap_or(1)) {
+        [size, 1] | [1, size] => Ok(size),
+        [first, second] if first == second => Ok(first),
+        _ => Err(error!(
+            Invalid,
+            "the shapes {a:?} and {b:?} do not broadcast: they differ in dimension {axis}"
+        )),
+    };
+    (0..a.len().max(b.len())).map(size).collect()
+}
+
+impl Strided {
+    /// All of a tensor of this shape, in its own order.
+    pub fn dense(shape: &[usize]) -> Self {
+        let stride =
+            |next: &mut isize, &size: &usize| Some(std::mem::replace(next, *next * size as isize));
+        Self {
+            offset: 0,
+            shape: shape.to_vec(),
+            strides: shape.iter().scan(1, stride).collect(),
+        }
+    }
+
+    /// The view whose dimension `i` is dimension `order[i]` of this one.
+    pub fn permute(&self, order: &[usize]) -> Self {
+        let (shape, strides) = order
+            .iter()
+            .map(|&axis| (self.shape[axis], self.strides[axis]))
+            .unzip();
+        Self {
+            offset: self.offset,
+            shape,
+            strides,
+        }
+    }
+
+    /// The view that takes `len` indices along `axis`, from `start` and `step` apart.
+    pub fn slice(mut self, axis: usize, start: usize, len: usize, step: isize) -> Self {
+        self.offset = self
+            .offset
+            .wrapping_add_signed(start as isize * self.strides[axis]);
+        self.shape[axis] = len;
+        self.strides[axis] *= step;
+        self
+    }
+
+    /// The view that repeats the dimensions of size 1, and those it lacks, to fill `shape`.
+    pub fn broadcast(&self, shape: &[usize]) -> Self {
+        let stride = |axis| {
+            if self.shape.get(axis).is_some_and(|&size| size > 1) {
+                self.strides[axis]
+            } else {
+                0
+            }
+        };
+        Self {
+            offset: self.offset,
+            shape: shape.to_vec(),
+            strides: (0..shape.len()).map(stride).collect(),
+        }
+    }
+
+    /// The view's elements of `source`, in order.
+    pub fn gather<T: Pod>(&self, source: &[T]) -> Vec<T> {
+        let mut gathered = bytemuck::zeroed_vec(self.shape.iter().product());
+        self.gather_into(source, &mut gathered);
+        gathered
+    }
+
+    /// Writes the view's elements of `source` to `target`, in order.
+    pub fn gather_into<T: Copy>(&self, source: &[T], target: &mut [T]) {
+        let mut axes = self.merged_axes();
+        let (len, stride) = axes.remove(0);
+        let mut indices = vec![0; axes.len()];
+        let mut start = self.offset;
+        for row in target.chunks_exact_mut(len.max(1)) {
+            match stride {
+                0 => row.fill(source[start]),
+                1 => row.copy_from_slice(&source[start..start + len]),
+                _ => {
+                    for (place, element) in (0..).zip(row) {
+                        *element = source[start.wrapping_add_signed(place * stride)];
+                    }
+                }
+            }
+            for (index, &(len, stride)) in indices.iter_mut().zip(&axes) {
+                *index += 1;
+                start = start.wrapping_add_signed(stride);
+                if *index < len {
+                    break;
+                }
+                *index = 0;
+                start = start.wrapping_add_signed(-stride * len as isize);
+            }
+        }
+    }
+
+    /// The length and stride of each dimension, with those that continue one another made one.
+    fn merged_axes(&self) -> Vec<(usize, isize)> {
+        let mut axes = vec![(1, 1)];
+        for (&len, &stride) in self
+            .shape
+            .iter()
+            .zip(&self.strides)
+            .filter(|axis| *axis.0 != 1)
+        {
+            match axes.last_mut() {
+                Some(inner) if inner.0 == 1 => *inner = (len, stride),
+                Some(inner) if inner.0 as isize * inner.1 == stride => inner.0 *= len,
+                _ => axes.push((len, stride)),
+            }
+        }
+        axes
+    }
+}
+
+impl Output<'_> {
+    /// Takes the values that `view` picks from `input`, bit for bit where the two encode alike.
+    pub fn copy_view(&mut self, input: &Input, view: &Strided) {
+        match self.encodes_like(input).then(|| self.element_size()) {
+            Some(1) => view.gather_into::<u8>(input.elements(), self.elements_mut()),
+            Some(2) => view.gather_into::<u16>(input.elements(), self.elements_mut()),
+            Some(4) => view.gather_into::<u32>(input.elements(), self.elements_mut()),
+            Some(_) => view.gather_into::<u64>(input.elements(), self.elements_mut()),
+            None => self.store(&view.gather(&input.values::<f64>())),
+        }
+    }
+}

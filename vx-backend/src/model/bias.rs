@@ -1,0 +1,71 @@
+//! The rule that a quantized bias has the scale of the products that it is added to.
+
+use super::{Model, TensorId};
+use crate::{QuantType, Result};
+
+/// How far a bias scale may be from the product, as a share of it.
+const TOLERANCE: f64 = 1e-3;
+/// The most that printing with six decimals changes a number.
+const PRINTING_ERROR: f64 = 0.500_1e-6;
+
+/// Checks the scale of the bias among `operands`: input, weights, bias. A scale that is off only
+/// because TIM-VX's tracer printed it with six decimals is set to the product.
+pub(super) fn check_scale(model: &mut Model, operands: &[TensorId]) -> Result<()> {
+    let &[input, weights, bias, ..] = operands else {
+        return Ok(());
+    };
+    let specs = [input, weights, bias].map(|id| &model[id].spec);
+    if specs
+        .iter()
+        .any(|spec| spec.quantization.kind == QuantType::None || spec.data_type.is_float())
+    {
+        return Ok(());
+    }
+    let [of_input, of_weights, of_bias] = specs.map(|spec| &spec.quantization);
+    let per_channel = [of_weights, of_bias]
+        .into_iter()
+        .filter(|quantization| quantization.is_per_channel());
+    let channels = per_channel
+        .map(|quantization| quantization.scales.len())
+        .max()
+        .unwrap_or(1);
+
+    let mut repaired = of_bias.scales.clone();
+    for channel in 0..channels {
+        let scales = [
+            of_input.scale(0),
+            of_weights.scale(channel),
+            of_bias.scale(channel),
+        ];
+        let [input_scale, weight_scale, bias_scale] = scales.map(f64::from);
+        let product = scales[0] * scales[1];
+        let distance = (bias_scale - f64::from(product)).abs();
+        let printed = scales.iter().all(|&scale| has_six_decimals(scale))
+            && distance <= PRINTING_ERROR * (1.0 + input_scale + weight_scale);
+        match repaired.get_mut(channel) {
+            Some(scale) if printed => *scale = product,
+            _ if distance <= TOLERANCE * f64::from(product) => {}
+            _ => {
+                let place = if channels > 1 {
+                    format!(" in channel {channel}")
+                } else {
+                    String::new()
+                };
+                return Err(error!(
+                    Invalid,
+                    "the bias scale of {}{place} is {}, but it must be input scale x weight scale = {} x {} = {product}",
+                    model[bias].name(),
+                    scales[2],
+                    scales[0],
+                    scales[1]
+                ));
+            }
+        }
+    }
+    model[bias].spec.quantization.scales = repaired;
+    Ok(())
+}
+
+fn has_six_decimals(scale: f32) -> bool {
+    ((f64::from(scale) * 1e6).round() / 1e6) as f32 == scale
+}

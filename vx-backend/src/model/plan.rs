@@ -1,0 +1,250 @@
+//! Validation and shape inference: explains what the driver would only reject with a status code.
+
+use super::{Model, OperationId, TensorId, bias};
+use crate::kernel::{Operands, Shape, Specs, TensorInfo};
+use crate::{Error, Port, Result, TensorAttribute, TensorSpec};
+
+/// A graph that is ready to run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The graph as it was compiled. Transient tensors have their inferred shapes, and bias scales
+    /// that TIM-VX's tracer cut to six decimals are whole again.
+    pub model: Model,
+    /// The operations, in the order in which they run.
+    pub steps: Vec<Step>,
+}
+
+/// One operation of a [`Plan`].
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The operation.
+    pub operation: OperationId,
+    /// Its inputs.
+    pub inputs: Specs,
+    /// Its outputs, with the inferred shapes. A declared shape may group the elements otherwise.
+    pub outputs: Specs,
+}
+
+impl Plan {
+    /// Orders and checks a model. The error names the operation or tensor at fault.
+    pub fn new(model: Model) -> Result<Self> {
+        let (plan, errors) = Self::attempt(model);
+        errors.into_iter().next().map_or(Ok(plan), Err)
+    }
+
+    /// Infers what it can of a model that may be broken. The plan lacks the operations that have
+    /// errors and those that depend on them, and the tensors that they write have empty shapes.
+    pub fn attempt(mut model: Model) -> (Self, Vec<Error>) {
+        let (ordered, unordered) = model.order();
+        let mut errors = Vec::new();
+        if let cycle @ [first, ..] = &model.cycle(&unordered)[..] {
+            let names: Vec<_> = cycle
+                .iter()
+                .chain([first])
+                .take(12)
+                .map(|&id| model[id].name())
+                .collect();
+            errors.push(
+                error!(Invalid, "it is in a cycle: {}", names.join(" -> "))
+                    .at(model[*first].describe()),
+            );
+        }
+        let producers = model.producers();
+        let mut known = Vec::new();
+        for tensor in &mut model.tensors {
+            let is_transient = tensor.spec.attribute == TensorAttribute::Transient;
+            if is_transient {
+                tensor.spec.shape.clear();
+            }
+            known.push(!is_transient || tensor.placeholder);
+        }
+
+        let mut planner = Planner {
+            model,
+            producers,
+            known,
+        };
+        let mut steps = Vec::new();
+        for id in ordered {
+            match planner.step(id) {
+                Ok(step) => steps.extend(step),
+                Err(error) => errors.push(error.at(planner.model[id].describe())),
+            }
+        }
+        (
+            Self {
+                model: planner.model,
+                steps,
+            },
+            errors,
+        )
+    }
+}
+
+struct Planner {
+    model: Model,
+    producers: Vec<Option<OperationId>>,
+    /// Whether each tensor has its shape.
+    known: Vec<bool>,
+}
+
+impl Planner {
+    /// Returns `None` for an operation that reads what a broken one writes.
+    fn step(&mut self, id: OperationId) -> Result<Option<Step>> {
+        let node = self.model[id].clone();
+        let signature = node.op.signature();
+        self.check_ports("input", signature.inputs, &node.inputs)?;
+        self.check_ports("output", signature.outputs, &node.outputs)?;
+        for &input in &node.inputs {
+            if !self.known[input.0] {
+                let name = self.model[input].describe();
+                ensure!(
+                    self.producers[input.0].is_some(),
+                    "it reads the transient {name}, which no operation writes"
+                );
+                return Ok(None);
+            }
+            self.check_tensor(input)?;
+        }
+        if signature.biased {
+            bias::check_scale(&mut self.model, &node.inputs)?;
+        }
+
+        let inputs = self.specs(&node.inputs);
+        if let Some(first) = inputs
+            .get(0)
+            .filter(|first| !signature.types.contains(&first.data_type))
+        {
+            let types: Vec<_> = signature.types.iter().map(ToString::to_string).collect();
+            let name = self.model[node.inputs[0]].name();
+            return Err(error!(
+                Invalid,
+                "{name} is {}, and {} takes {}",
+                first.data_type,
+                node.op.kind(),
+                types.join(", ")
+            ));
+        }
+        for &output in node.outputs.iter().filter(|output| self.known[output.0]) {
+            self.check_tensor(output)?;
+        }
+        let mut outputs = self.specs(&node.outputs);
+        let mut shapes = node.op.infer(&inputs, &outputs)?.into_iter();
+        for (place, &output) in node.outputs.iter().enumerate() {
+            let shape = shapes.next();
+            if let Some(info) = outputs.get_mut(place) {
+                let shape = shape.ok_or_else(|| {
+                    error!(Invalid, "it has no output {place} with these parameters")
+                })?;
+                ensure!(
+                    !node.outputs[..place].contains(&output),
+                    "it writes {} twice",
+                    self.model[output].name()
+                );
+                self.settle(id, output, &shape)?;
+                info.shape = shape;
+            }
+        }
+        Ok(Some(Step {
+            operation: id,
+            inputs,
+            outputs,
+        }))
+    }
+
+    fn check_ports(&self, side: &str, ports: &[Port], bound: &[TensorId]) -> Result<()> {
+        let names = || {
+            ports
+                .iter()
+                .map(|port| port.name())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let many = ports.last().filter(|port| matches!(port, Port::Many(_)));
+        ensure!(
+            bound.len() <= ports.len() || many.is_some(),
+            "{} {side}s are bound, and it takes {} ({})",
+            bound.len(),
+            ports.len(),
+            names()
+        );
+        for place in 0..ports.len().max(bound.len()) {
+            if let Some(Port::Required(name) | Port::Many(name)) = ports.get(place).or(many) {
+                let Some(&tensor) = bound.get(place) else {
+                    return Err(error!(
+                        Invalid,
+                        "{side} {place} ({name}) is not bound; its {side}s are: {}",
+                        names()
+                    ));
+                };
+                ensure!(
+                    !self.model[tensor].placeholder,
+                    "{side} {place} ({name}) is a placeholder, and is not optional"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tensor(&self, id: TensorId) -> Result<()> {
+        let tensor = &self.model[id];
+        match tensor.placeholder {
+            true => Ok(()),
+            false => tensor
+                .spec
+                .check()
+                .map_err(|error| error.at(tensor.describe())),
+        }
+    }
+
+    fn specs(&self, ids: &[TensorId]) -> Specs {
+        let tensors = ids.iter().map(|&id| &self.model[id]);
+        tensors
+            .map(|tensor| (!tensor.placeholder).then(|| TensorInfo::from(&tensor.spec)))
+            .collect::<Operands<_>>()
+    }
+
+    /// Gives a transient output its inferred shape, or checks a declared one against it.
+    fn settle(&mut self, writer: OperationId, id: TensorId, shape: &Shape) -> Result<()> {
+        let tensor = &self.model[id];
+        if let Some(other) = self.producers[id.0].filter(|&producer| producer != writer) {
+            return Err(error!(
+                Invalid,
+                "it writes {}, and so does {}",
+                tensor.name(),
+                self.model[other].describe()
+            ));
+        }
+        ensure!(
+            tensor.spec.attribute != TensorAttribute::Constant,
+            "it writes the constant {}",
+            tensor.describe()
+        );
+        let Ok(shape) = shape.iter().map(|&size| u32::try_from(size)).collect() else {
+            return Err(error!(
+                Invalid,
+                "its output of shape {shape:?} is too large"
+            ));
+        };
+        let inferred = TensorSpec {
+            shape,
+            ..tensor.spec.clone()
+        };
+        inferred
+            .check()
+            .map_err(|error| error.at(format_args!("its output {}", tensor.describe())))?;
+        if self.known[id.0] {
+            ensure!(
+                inferred.element_count() == tensor.spec.element_count(),
+                "its output has the shape {:?}, but {} is declared as {:?}",
+                inferred.shape,
+                tensor.describe(),
+                tensor.spec.shape
+            );
+        } else {
+            self.model[id].spec = inferred;
+            self.known[id.0] = true;
+        }
+        Ok(())
+    }
+}

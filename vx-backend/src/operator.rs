@@ -1,0 +1,172 @@
+//! What an operation is: its parameters, its operands, its shape rule and its plain kernel.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use vxtrace_tracer::schema::{Family, RecordType, Type};
+use vxtrace_tracer::{
+    Decode, Decoded, Mismatch, Scope, ToValue, Traceable, TraceableRecord, Value,
+};
+
+use crate::kernel::{Inputs, Outputs, Shape, Specs};
+use crate::{DataType, Result, registry};
+
+/// An operation. Its type is a struct of its parameters that derives `Traceable`.
+pub trait Operator: ToValue + Any + Debug + Send + Sync {
+    /// The operands that it takes. They are checked before the other methods are called.
+    fn signature(&self) -> Signature;
+
+    /// Checks the parameters against the inputs, and returns the shape of each output.
+    ///
+    /// `outputs` are as declared, where a transient tensor has an empty shape. After this has
+    /// passed, [`Operator::compute`] must not panic.
+    fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>>;
+
+    /// Writes every element of each output. The outputs have the inferred shapes.
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()>;
+}
+
+/// The operands of an operation, in the order in which they are bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature {
+    /// Its inputs.
+    pub inputs: &'static [Port],
+    /// Its outputs.
+    pub outputs: &'static [Port],
+    /// The types that its first input can have.
+    pub types: &'static [DataType],
+    /// Whether its first three inputs are data, weights and a bias that is added to their products.
+    pub biased: bool,
+}
+
+/// One place in a [`Signature`], by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    /// Needs a tensor.
+    Required(&'static str),
+    /// Takes a tensor or a placeholder, and can be left unbound at the end of the list.
+    Optional(&'static str),
+    /// Takes one tensor or more. Only the last port can be such.
+    Many(&'static str),
+}
+
+impl Signature {
+    /// Every data type.
+    pub const ALL_TYPES: &[DataType] = {
+        use DataType::*;
+        &[
+            Float32, Float16, Int8, Uint8, Int16, Uint16, Int32, Uint32, Int64, Bool8, Int4, Uint4,
+        ]
+    };
+
+    /// One input and one output.
+    pub const UNARY: Self = Self::new(&[Port::Required("input")]);
+    /// Two inputs and one output.
+    pub const BINARY: Self = Self::new(&[Port::Required("a"), Port::Required("b")]);
+
+    /// These inputs, of any type, and one output.
+    pub const fn new(inputs: &'static [Port]) -> Self {
+        Self {
+            inputs,
+            outputs: &[Port::Required("output")],
+            types: Self::ALL_TYPES,
+            biased: false,
+        }
+    }
+
+    /// The same with these outputs.
+    pub const fn outputs(self, outputs: &'static [Port]) -> Self {
+        Self { outputs, ..self }
+    }
+
+    /// The same for a first input of these types only.
+    pub const fn types(self, types: &'static [DataType]) -> Self {
+        Self { types, ..self }
+    }
+
+    /// The same, where the third input is a bias.
+    pub const fn biased(self) -> Self {
+        Self {
+            biased: true,
+            ..self
+        }
+    }
+}
+
+impl Port {
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        let (Self::Required(name) | Self::Optional(name) | Self::Many(name)) = self;
+        name
+    }
+}
+
+/// Any operation, with its parameters. Every [`Operator`] converts into it.
+#[derive(Clone, Debug)]
+pub struct Op {
+    record: &'static RecordType,
+    operator: Arc<dyn Operator>,
+}
+
+impl Op {
+    /// The name of its C++ class, such as `Conv2d`.
+    pub fn kind(&self) -> &'static str {
+        self.record.cpp.name
+    }
+
+    /// The description of its parameters and constructors.
+    pub fn record_type(&self) -> &'static RecordType {
+        self.record
+    }
+
+    /// Its parameters, if it is a `T`.
+    pub fn downcast<T: Operator>(&self) -> Option<&T> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+}
+
+impl<T: Operator + TraceableRecord> From<T> for Op {
+    fn from(operator: T) -> Self {
+        Self {
+            record: T::RECORD,
+            operator: Arc::new(operator),
+        }
+    }
+}
+
+impl Deref for Op {
+    type Target = dyn Operator;
+
+    fn deref(&self) -> &dyn Operator {
+        &*self.operator
+    }
+}
+
+impl ToValue for Op {
+    fn to_value(&self) -> Value {
+        self.operator.to_value()
+    }
+}
+
+impl Traceable for Op {
+    const TYPE: Type = Type::Family(&Family {
+        namespace: "tim::vx::ops",
+        find: |name| {
+            registry::find(name)
+                .map(|entry| entry.record)
+                .map_err(|error| error.to_string())
+        },
+    });
+}
+
+impl Decode<'_> for Op {
+    fn decode(value: &Value, scope: &Scope) -> Decoded<Self> {
+        let Value::Record(record) = value else {
+            return Err(Mismatch::of::<Self>(value));
+        };
+        let entry = registry::find(&record.kind).map_err(|error| Mismatch(error.to_string()))?;
+        (entry.decode)(value, scope)
+    }
+}
