@@ -1,0 +1,190 @@
+//! The one pooling, for every rank and layout.
+
+use std::ops::Range;
+
+use crate::kernel::{Input, Output, Shape, TensorInfo, Window};
+use crate::{DataLayout, PadType, PoolType, Result, RoundType};
+
+/// The parameters of a pooling, with an entry for each axis along which the window slides.
+pub(super) struct Sliding<'a> {
+    pub ksize: &'a [u32],
+    pub stride: &'a [u32],
+    pub padding: PadType,
+    /// Two entries for each axis, or none.
+    pub pad: &'a [u32],
+    pub round_type: RoundType,
+    pub layout: DataLayout,
+}
+
+/// Windows over a tensor that is seen as `[inner, width, height, depth, outer]`.
+pub(super) struct Pooling {
+    input: Shape,
+    /// The dimensions of the input along which the window slides.
+    axes: Range<usize>,
+    pub windows: [Window; 3],
+}
+
+/// The part of the input that the window covers at one position.
+pub(super) struct Patch {
+    /// The position along each axis.
+    pub position: [usize; 3],
+    /// The indices covered along each axis.
+    spans: [Range<usize>; 3],
+    /// The place of the channel's first element.
+    origin: usize,
+    /// The distance between neighbours along each axis.
+    strides: [usize; 3],
+}
+
+impl Sliding<'_> {
+    /// Checks the parameters against `input`.
+    pub fn over(&self, input: &TensorInfo) -> Result<Pooling> {
+        let first = width_axis(self.layout)?;
+        let axes = first..first + self.ksize.len();
+        ensure!(
+            axes.end <= input.rank(),
+            "its input {input} has too few dimensions for ksize {:?} in the layout {:?}",
+            self.ksize,
+            self.layout
+        );
+        let mut windows = [Window::POINT; 3];
+        for (place, axis) in axes.clone().enumerate() {
+            let pad = self.pad.as_chunks().0.get(place).unwrap_or(&[0, 0]);
+            windows[place] = Window::new(
+                input.size(axis),
+                self.ksize[place] as usize,
+                self.stride[place],
+                1,
+                self.padding,
+                *pad,
+                self.round_type,
+            )
+            .map_err(|error| error.at(format_args!("dimension {axis} of its input {input}")))?;
+        }
+        Ok(Pooling {
+            input: input.shape.clone(),
+            axes,
+            windows,
+        })
+    }
+}
+
+/// The dimension that holds the width. Height and depth follow it.
+pub(super) fn width_axis(layout: DataLayout) -> Result<usize> {
+    use DataLayout::*;
+    match layout {
+        Any | WCN | WHCN | WHDCN => Ok(0),
+        CWHN | CWHDN => Ok(1),
+        _ => Err(error!(Invalid, "the layout {layout:?} is one of weights")),
+    }
+}
+
+impl Pooling {
+    /// The shape of the result.
+    pub fn shape(&self) -> Shape {
+        let mut shape = self.input.clone();
+        for (axis, window) in self.axes.clone().zip(&self.windows) {
+            shape[axis] = window.output;
+        }
+        shape
+    }
+
+    /// Calls `visit` for each element of the result, in order.
+    pub fn for_each(&self, mut visit: impl FnMut(&Patch)) {
+        let inner: usize = self.input[..self.axes.start].iter().product();
+        let outer: usize = self.input[self.axes.end..].iter().product();
+        let [width, height, depth] = &self.windows;
+        let row = inner * width.input;
+        let strides = [inner, row, row * height.input];
+        for start in (0..outer).map(|place| place * strides[2] * depth.input) {
+            for z in 0..depth.output {
+                for y in 0..height.output {
+                    for x in 0..width.output {
+                        let mut patch = Patch {
+                            position: [x, y, z],
+                            spans: [span(width, x), span(height, y), span(depth, z)],
+                            origin: start,
+                            strides,
+                        };
+                        for channel in 0..inner {
+                            patch.origin = start + channel;
+                            visit(&patch);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stores the summary of each patch. One that lies wholly in the padding gives 0.
+    pub fn summarize(&self, pool_type: PoolType, input: &Input, output: &mut Output) {
+        let values = input.values::<f64>();
+        let sizes = self.windows.iter().map(|window| window.size as f64);
+        let area: f64 = sizes.product();
+        let mut results = Vec::with_capacity(output.count());
+        self.for_each(|patch| {
+            let sum = |term: fn(f64) -> f64| patch.fold(0.0, |sum, at| sum + term(values[at]));
+            results.push(match pool_type {
+                PoolType::Max => patch.greatest(&values).map_or(0.0, |at| values[at]),
+                PoolType::Avg => sum(|value| value) / area,
+                PoolType::AvgAndroid => sum(|value| value) / patch.count().max(1) as f64,
+                PoolType::L2 => (sum(|value| value * value) / patch.count().max(1) as f64).sqrt(),
+            });
+        });
+        output.store(&results);
+    }
+
+    /// Where the input's element at `place` is within the window of `patch`, counted row by row.
+    pub fn tap(&self, patch: &Patch, place: usize) -> usize {
+        (0..3).rev().fold(0, |tap, axis| {
+            let window = &self.windows[axis];
+            let index = place / patch.strides[axis] % window.input;
+            tap * window.size + (index + window.pad[0] - patch.position[axis] * window.stride)
+        })
+    }
+
+    /// Where the input's element at `place` would be if the channels came after the other axes.
+    pub fn planar_place(&self, place: usize) -> usize {
+        let inner: usize = self.input[..self.axes.start].iter().product();
+        let plane: usize = self.input[self.axes.clone()].iter().product();
+        let (channel, rest) = (place % inner, place / inner);
+        rest % plane + plane * (channel + inner * (rest / plane))
+    }
+}
+
+/// The input indices that a window covers at a position.
+fn span(window: &Window, position: usize) -> Range<usize> {
+    let start = position * window.stride;
+    let index = |padded: usize| padded.saturating_sub(window.pad[0]).min(window.input);
+    index(start)..index(start + window.size)
+}
+
+impl Patch {
+    fn count(&self) -> usize {
+        self.spans.iter().map(Range::len).product()
+    }
+
+    /// Folds the places of its elements, row by row.
+    fn fold<T>(&self, mut state: T, step: impl Fn(T, usize) -> T) -> T {
+        for z in self.spans[2].clone() {
+            for y in self.spans[1].clone() {
+                let row = self.origin + z * self.strides[2] + y * self.strides[1];
+                for x in self.spans[0].clone() {
+                    state = step(state, row + x * self.strides[0]);
+                }
+            }
+        }
+        state
+    }
+
+    /// The place of its first greatest value. NaN counts only where there is nothing else.
+    pub fn greatest(&self, values: &[f64]) -> Option<usize> {
+        let (place, _) = self.fold((None, f64::NAN), |(place, best), at| {
+            match values[at] > best || best.is_nan() {
+                true => (Some(at), values[at]),
+                false => (place, best),
+            }
+        });
+        place
+    }
+}

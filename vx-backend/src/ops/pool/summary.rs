@@ -1,0 +1,231 @@
+//! Poolings that give only the greatest value or a mean of each window.
+
+use std::slice;
+
+use vxtrace_tracer::Traceable;
+
+use super::pooling::{Pooling, Sliding};
+use crate::DataType::{Float16, Float32, Int8, Int16, Uint8};
+use crate::kernel::{Inputs, Outputs, Shape, Specs, TensorInfo};
+use crate::{DataLayout, Operator, PadType, PoolType, Result, RoundType, Signature};
+
+/// Implements [`Operator`] for a struct with a method `pooling`.
+macro_rules! summary {
+    ($name:ident, |$op:pat_param| $pool_type:expr) => {
+        impl Operator for $name {
+            fn signature(&self) -> Signature {
+                Signature::UNARY.types(&[Float32, Float16, Int8, Uint8, Int16])
+            }
+
+            fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+                Ok(vec![self.pooling(&inputs[0])?.shape()])
+            }
+
+            fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+                let ($op, pooling) = (self, self.pooling(&inputs[0])?);
+                pooling.summarize($pool_type, &inputs[0], &mut outputs[0]);
+                Ok(())
+            }
+        }
+    };
+}
+
+/// The `ksize` and `stride` that pool `input` elements into `output`, in TIM-VX's arithmetic.
+fn adapt(input: u32, output: u32) -> (u32, u32) {
+    let stride = (input as f32 / output as f32) as u32;
+    let last_start = output.wrapping_sub(1).saturating_mul(stride);
+    (input.saturating_sub(last_start), stride)
+}
+
+/// The greatest value or a mean of each window along the width.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(pool_type, padding, ksize, stride; round_type, layout))]
+#[traced(new(pool_type, pad, ksize, stride; round_type, layout))]
+#[traced(from = global(pool_type: PoolType, input_size: u32; round_type: RoundType, layout: DataLayout))]
+#[traced(from = adaptive(pool_type: PoolType, input_size: u32, output_size: u32; round_type: RoundType, layout: DataLayout))]
+pub struct Pool1d {
+    /// What it computes.
+    pub pool_type: PoolType,
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The padding before and after, when `padding` is `Auto`.
+    pub pad: [u32; 2],
+    /// The size of the window.
+    #[traced(default = 1)]
+    pub ksize: u32,
+    /// The distance between windows.
+    #[traced(default = 1)]
+    pub stride: u32,
+    /// Whether a last window may reach past the padding.
+    pub round_type: RoundType,
+    /// The order of the input's dimensions.
+    #[traced(default = DataLayout::WCN)]
+    pub layout: DataLayout,
+}
+summary!(Pool1d, |op| op.pool_type);
+
+impl Pool1d {
+    /// Pools a whole width of `input_size` into one value.
+    pub fn global(
+        pool_type: PoolType,
+        input_size: u32,
+        round_type: RoundType,
+        layout: DataLayout,
+    ) -> Self {
+        Self {
+            pool_type,
+            ksize: input_size,
+            stride: input_size,
+            round_type,
+            layout,
+            ..Self::default()
+        }
+    }
+
+    /// Pools a width of `input_size` into `output_size` values, with windows of one size.
+    pub fn adaptive(
+        pool_type: PoolType,
+        input_size: u32,
+        output_size: u32,
+        round_type: RoundType,
+        layout: DataLayout,
+    ) -> Self {
+        let (ksize, stride) = adapt(input_size, output_size);
+        Self {
+            pool_type,
+            ksize,
+            stride,
+            round_type,
+            layout,
+            ..Self::default()
+        }
+    }
+
+    fn pooling(&self, input: &TensorInfo) -> Result<Pooling> {
+        let sliding = Sliding {
+            ksize: slice::from_ref(&self.ksize),
+            stride: slice::from_ref(&self.stride),
+            padding: self.padding,
+            pad: &self.pad,
+            round_type: self.round_type,
+            layout: self.layout,
+        };
+        sliding.over(input)
+    }
+}
+
+/// The greatest value or a mean of each window over the width and height.
+///
+/// As in the driver, an input of three dimensions is `[width, channels, batch]`: it is pooled along
+/// the width only, and the parameters of the height are ignored.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(pool_type, padding, ksize, stride; round_type, layout))]
+#[traced(new(pool_type, pad, ksize, stride; round_type, layout))]
+#[traced(from = global(pool_type: PoolType, input_size: [u32; 2]; round_type: RoundType, layout: DataLayout))]
+#[traced(from = adaptive(pool_type: PoolType, input_size: [u32; 2], output_size: [u32; 2]; round_type: RoundType, layout: DataLayout))]
+pub struct Pool2d {
+    /// What it computes.
+    pub pool_type: PoolType,
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The padding left, right, above and below, when `padding` is `Auto`.
+    pub pad: [u32; 4],
+    /// The width and height of the window.
+    #[traced(default = [1, 1])]
+    pub ksize: [u32; 2],
+    /// The distance between windows along the width and height.
+    #[traced(default = [1, 1])]
+    pub stride: [u32; 2],
+    /// Whether a last window may reach past the padding.
+    pub round_type: RoundType,
+    /// The order of the input's dimensions.
+    pub layout: DataLayout,
+}
+summary!(Pool2d, |op| op.pool_type);
+
+impl Pool2d {
+    /// Pools a whole plane of `input_size` into one value.
+    pub fn global(
+        pool_type: PoolType,
+        input_size: [u32; 2],
+        round_type: RoundType,
+        layout: DataLayout,
+    ) -> Self {
+        Self {
+            pool_type,
+            ksize: input_size,
+            stride: input_size,
+            round_type,
+            layout,
+            ..Self::default()
+        }
+    }
+
+    /// Pools a plane of `input_size` into one of `output_size`, with windows of one size.
+    pub fn adaptive(
+        pool_type: PoolType,
+        input_size: [u32; 2],
+        output_size: [u32; 2],
+        round_type: RoundType,
+        layout: DataLayout,
+    ) -> Self {
+        let axes = [0, 1].map(|axis| adapt(input_size[axis], output_size[axis]));
+        Self {
+            pool_type,
+            ksize: axes.map(|(ksize, _)| ksize),
+            stride: axes.map(|(_, stride)| stride),
+            round_type,
+            layout,
+            ..Self::default()
+        }
+    }
+
+    fn pooling(&self, input: &TensorInfo) -> Result<Pooling> {
+        let is_line = input.rank() == 3 && self.layout != DataLayout::CWHN;
+        let sliding = Sliding {
+            ksize: &self.ksize[..if is_line { 1 } else { 2 }],
+            stride: &self.stride,
+            padding: self.padding,
+            pad: &self.pad,
+            round_type: self.round_type,
+            layout: self.layout,
+        };
+        sliding.over(input)
+    }
+}
+
+/// The greatest value of each window over the width, height and depth.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(round_type, ksize, stride, pad, pad_type; layout))]
+pub struct MaxPool3d {
+    /// Whether a last window may reach past the padding.
+    pub round_type: RoundType,
+    /// The width, height and depth of the window.
+    #[traced(default = [1, 1, 1])]
+    pub ksize: [u32; 3],
+    /// The distance between windows along each axis.
+    #[traced(default = [1, 1, 1])]
+    pub stride: [u32; 3],
+    /// The padding before and after along each axis, when `pad_type` is `Auto`.
+    pub pad: [u32; 6],
+    /// How the borders are padded.
+    pub pad_type: PadType,
+    /// The order of the input's dimensions.
+    #[traced(default = DataLayout::WHDCN)]
+    pub layout: DataLayout,
+}
+summary!(MaxPool3d, |_| PoolType::Max);
+
+impl MaxPool3d {
+    fn pooling(&self, input: &TensorInfo) -> Result<Pooling> {
+        let sliding = Sliding {
+            ksize: &self.ksize,
+            stride: &self.stride,
+            padding: self.pad_type,
+            pad: &self.pad,
+            round_type: self.round_type,
+            layout: self.layout,
+        };
+        sliding.over(input)
+    }
+}
