@@ -1,0 +1,247 @@
+//! Convolutions in one, two and three dimensions: full, depthwise and grouped.
+
+use vxtrace_tracer::Traceable;
+
+use super::geometry::{Geometry, Groups, Motion};
+use super::{Convolution, Convolves, WEIGHTED, convolves};
+use crate::kernel::Specs;
+use crate::{DataLayout, PadType, Result};
+
+/// Convolves `[W, C, N]` with weights `[W, Ic, Oc]`, and adds a bias.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(padding, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(pad, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation, pad; multiplier, input_layout, kernel_layout))]
+pub struct Conv1d {
+    /// The number of output channels. Ignored, as the driver takes it from the weights.
+    pub weights: i32,
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The size of the kernel. Ignored, as the driver takes it from the weights.
+    pub ksize: u32,
+    /// The distance between windows.
+    #[traced(default = 1)]
+    pub stride: u32,
+    /// The distance between taps, where 0 means 1.
+    #[traced(default = 1)]
+    pub dilation: u32,
+    /// The padding when `padding` is `Auto`: before and after.
+    pub pad: [u32; 2],
+    /// The outputs for each input channel of a depthwise convolution, or 0 for a full one.
+    pub multiplier: i32,
+    /// The layout of the input and the output.
+    #[traced(default = DataLayout::WCN)]
+    pub input_layout: DataLayout,
+    /// The layout of the weights.
+    #[traced(default = DataLayout::WIcOc)]
+    pub kernel_layout: DataLayout,
+}
+convolves!(Conv1d, WEIGHTED);
+
+impl Convolves for Conv1d {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let geometry = Geometry {
+            stride: &[self.stride],
+            pad: &self.pad,
+            motion: Motion::Forward {
+                padding: self.padding,
+                dilation: &[self.dilation],
+            },
+            groups: Groups::Multiplier(self.multiplier),
+            layouts: [self.input_layout, self.kernel_layout],
+        };
+        geometry.resolve(inputs, declared)
+    }
+}
+
+/// Convolves `[W, H, C, N]` with weights `[W, H, Ic, Oc]`, and adds a bias. Depthwise weights are
+/// `[W, H, C * multiplier, 1]`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(padding, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(pad, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation, pad; multiplier, input_layout, kernel_layout))]
+pub struct Conv2d {
+    /// The number of output channels. Ignored, as the driver takes it from the weights.
+    pub weights: i32,
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The size of the kernel. Ignored, as the driver takes it from the weights.
+    pub ksize: [u32; 2],
+    /// The distance between windows.
+    #[traced(default = [1; 2])]
+    pub stride: [u32; 2],
+    /// The distance between taps, where 0 means 1.
+    #[traced(default = [1; 2])]
+    pub dilation: [u32; 2],
+    /// The padding when `padding` is `Auto`: left, right, top, bottom.
+    pub pad: [u32; 4],
+    /// The outputs for each input channel of a depthwise convolution, or 0 for a full one.
+    pub multiplier: i32,
+    /// The layout of the input and the output.
+    #[traced(default = DataLayout::WHCN)]
+    pub input_layout: DataLayout,
+    /// The layout of the weights.
+    #[traced(default = DataLayout::WHIcOc)]
+    pub kernel_layout: DataLayout,
+}
+convolves!(Conv2d, WEIGHTED);
+
+impl Convolves for Conv2d {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let geometry = Geometry {
+            stride: &self.stride,
+            pad: &self.pad,
+            motion: Motion::Forward {
+                padding: self.padding,
+                dilation: &self.dilation,
+            },
+            groups: Groups::Multiplier(self.multiplier),
+            layouts: [self.input_layout, self.kernel_layout],
+        };
+        geometry.resolve(inputs, declared)
+    }
+}
+
+/// Convolves `[W, H, D, C, N]` with weights `[W, H, D, Ic, Oc]`, and adds a bias.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(padding, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(pad, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation; multiplier, input_layout, kernel_layout))]
+#[traced(new(weights, padding, ksize, stride, dilation, pad; multiplier, input_layout, kernel_layout))]
+pub struct Conv3d {
+    /// The number of output channels. Ignored, as the driver takes it from the weights.
+    pub weights: i32,
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The size of the kernel. Ignored, as the driver takes it from the weights.
+    pub ksize: [i32; 3],
+    /// The distance between windows.
+    #[traced(default = [1; 3])]
+    pub stride: [i32; 3],
+    /// The distance between taps, where 0 means 1.
+    #[traced(default = [1; 3])]
+    pub dilation: [i32; 3],
+    /// The padding when `padding` is `Auto`: left, right, top, bottom, front, back.
+    pub pad: [i32; 6],
+    /// The outputs for each input channel of a depthwise convolution, or 0 for a full one.
+    pub multiplier: i32,
+    /// The layout of the input and the output.
+    #[traced(default = DataLayout::WHDCN)]
+    pub input_layout: DataLayout,
+    /// The layout of the weights.
+    #[traced(default = DataLayout::WHDIcOc)]
+    pub kernel_layout: DataLayout,
+}
+convolves!(Conv3d, WEIGHTED);
+
+impl Convolves for Conv3d {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let geometry = Geometry {
+            stride: &unsigned("stride", self.stride)?,
+            pad: &unsigned("pad", self.pad)?,
+            motion: Motion::Forward {
+                padding: self.padding,
+                dilation: &unsigned("dilation", self.dilation)?,
+            },
+            groups: Groups::Multiplier(self.multiplier),
+            layouts: [self.input_layout, self.kernel_layout],
+        };
+        geometry.resolve(inputs, declared)
+    }
+}
+
+fn unsigned<const N: usize>(name: &str, values: [i32; N]) -> Result<[u32; N]> {
+    ensure!(
+        values.iter().all(|&value| value >= 0),
+        "{name} {values:?} has a negative element"
+    );
+    Ok(values.map(i32::cast_unsigned))
+}
+
+/// A [`Conv1d`] of each group of channels on its own, with weights `[W, C / group, Oc]`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(padding, stride, dilation, group; input_layout, kernel_layout))]
+#[traced(new(padding, pad, stride, dilation, group; input_layout, kernel_layout))]
+pub struct GroupedConv1d {
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The padding when `padding` is `Auto`: before and after.
+    pub pad: [u32; 2],
+    /// The distance between windows.
+    #[traced(default = 1)]
+    pub stride: u32,
+    /// The distance between taps, where 0 means 1.
+    #[traced(default = 1)]
+    pub dilation: u32,
+    /// The number of groups.
+    #[traced(default = 1)]
+    pub group: u32,
+    /// The layout of the input and the output.
+    #[traced(default = DataLayout::WCN)]
+    pub input_layout: DataLayout,
+    /// The layout of the weights.
+    #[traced(default = DataLayout::WIcOc)]
+    pub kernel_layout: DataLayout,
+}
+convolves!(GroupedConv1d, WEIGHTED);
+
+impl Convolves for GroupedConv1d {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let geometry = Geometry {
+            stride: &[self.stride],
+            pad: &self.pad,
+            motion: Motion::Forward {
+                padding: self.padding,
+                dilation: &[self.dilation],
+            },
+            groups: Groups::Count(self.group.into()),
+            layouts: [self.input_layout, self.kernel_layout],
+        };
+        geometry.resolve(inputs, declared)
+    }
+}
+
+/// A [`Conv2d`] of each group of channels on its own, with weights `[W, H, C / group_number, Oc]`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(padding, strides, dilation, group_number; input_layout, kernel_layout))]
+#[traced(new(pad, strides, dilation, group_number; input_layout, kernel_layout))]
+pub struct GroupedConv2d {
+    /// How the borders are padded.
+    pub padding: PadType,
+    /// The padding when `padding` is `Auto`: left, right, top, bottom.
+    pub pad: [u32; 4],
+    /// The distance between windows.
+    #[traced(default = [1; 2])]
+    pub strides: [u32; 2],
+    /// The distance between taps, where 0 means 1.
+    #[traced(default = [1; 2])]
+    pub dilation: [u32; 2],
+    /// The number of groups.
+    #[traced(default = 1)]
+    pub group_number: i32,
+    /// The layout of the input and the output.
+    #[traced(default = DataLayout::WHCN)]
+    pub input_layout: DataLayout,
+    /// The layout of the weights.
+    #[traced(default = DataLayout::WHIcOc)]
+    pub kernel_layout: DataLayout,
+}
+convolves!(GroupedConv2d, WEIGHTED);
+
+impl Convolves for GroupedConv2d {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let geometry = Geometry {
+            stride: &self.strides,
+            pad: &self.pad,
+            motion: Motion::Forward {
+                padding: self.padding,
+                dilation: &self.dilation,
+            },
+            groups: Groups::Count(self.group_number.into()),
+            layouts: [self.input_layout, self.kernel_layout],
+        };
+        geometry.resolve(inputs, declared)
+    }
+}

@@ -1,0 +1,261 @@
+//! Checks a convolution's parameters against its operands, for any rank and layout.
+
+use super::Convolution;
+use crate::kernel::{Specs, Strided, TensorInfo, Window};
+use crate::{DataLayout, PadType, Result, RoundType};
+
+/// How the channels are divided.
+#[derive(Clone, Copy)]
+pub(super) enum Groups {
+    /// Into this many groups.
+    Count(i64),
+    /// Each input channel has this many outputs of its own, or with 0 there is one group.
+    Multiplier(i32),
+}
+
+/// How the windows move.
+#[derive(Clone, Copy)]
+pub(super) enum Motion<'a> {
+    Forward {
+        padding: PadType,
+        dilation: &'a [u32],
+    },
+    Transposed {
+        output_padding: &'a [u32],
+    },
+}
+
+/// The parameters that convolutions have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Geometry<'a> {
+    /// One for each spatial axis.
+    pub stride: &'a [u32],
+    /// Two for each spatial axis.
+    pub pad: &'a [u32],
+    pub motion: Motion<'a>,
+    pub groups: Groups,
+    /// Those of the input and the kernel.
+    pub layouts: [DataLayout; 2],
+}
+
+impl Geometry<'_> {
+    /// Only TIM-VX's `LayoutInference` reads the layouts, and it leaves them on the operations
+    /// whose tensors it has transposed. So where the shapes fit the driver's own layouts and not
+    /// the declared ones, the driver's hold.
+    pub fn resolve(self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let layouts = [DataLayout::WHCN, DataLayout::WHIcOc];
+        let native = || Self { layouts, ..self }.in_layouts(inputs, declared).ok();
+        match self.in_layouts(inputs, declared) {
+            Ok(found) if found.shape == declared => Ok(found),
+            Ok(found) => Ok(native()
+                .filter(|native| native.shape == declared)
+                .unwrap_or(found)),
+            Err(error) => native()
+                .filter(|native| declared.is_empty() || native.shape == declared)
+                .ok_or(error),
+        }
+    }
+
+    fn in_layouts(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+        let (axes, rank) = (self.stride.len(), inputs[0].rank());
+        ensure!(
+            rank > axes && rank <= axes + 2,
+            "the input {} must have {} dimensions",
+            inputs[0],
+            axes + 2
+        );
+        ensure!(
+            inputs[1].rank() <= axes + 2,
+            "the weights {} must have {} dimensions",
+            inputs[1],
+            axes + 2
+        );
+        let order = self.input_order()?;
+        let input = self.view(&inputs[0].shape, &order);
+        let mut weights = self.view(&inputs[1].shape, &self.kernel_order()?);
+        self.divide_channels(input.shape[3], &mut weights, &inputs[1])?;
+        weights.shape.push(input.shape[4]);
+        weights.strides.push(0);
+
+        let (mut windows, mut shape) = ([Window::POINT; 3], vec![0; axes + 2]);
+        for axis in 0..axes {
+            let wanted = declared.get(order[axis]).filter(|_| declared.len() == rank);
+            windows[axis] = self
+                .window(
+                    axis,
+                    input.shape[axis],
+                    weights.shape[axis],
+                    wanted.copied(),
+                )
+                .map_err(|error| error.at(["width", "height", "depth"][axis]))?;
+            shape[order[axis]] = windows[axis].output;
+        }
+        (shape[order[axes]], shape[order[axes + 1]]) = (weights.shape[4], input.shape[4]);
+        let count = shape.iter().map(|&size| size as f64).product::<f64>();
+        ensure!(
+            count <= f64::from(u32::MAX),
+            "its output of shape {shape:?} is too large"
+        );
+        let output = self.view(&shape, &order);
+        shape.truncate(rank);
+        Ok(Convolution {
+            windows,
+            transposed: matches!(self.motion, Motion::Transposed { .. }),
+            input,
+            weights,
+            output,
+            shape,
+        })
+    }
+
+    /// The dimensions of the input and the output that are spatial, the channels and the batch.
+    fn input_order(&self) -> Result<Vec<usize>> {
+        use DataLayout::*;
+        let axes = self.stride.len();
+        match self.layouts[0] {
+            Any | WCN | WHCN | WHDCN => Ok((0..axes + 2).collect()),
+            CWHN | CWHDN => Ok((1..=axes).chain([0, axes + 1]).collect()),
+            other => Err(error!(Invalid, "input_layout cannot be {other:?}")),
+        }
+    }
+
+    /// The dimensions of the weights that are spatial, the input and the output channels.
+    fn kernel_order(&self) -> Result<Vec<usize>> {
+        use DataLayout::*;
+        let axes = self.stride.len();
+        match self.layouts[1] {
+            Any | WIcOc | WHIcOc | WHDIcOc => Ok((0..axes + 2).collect()),
+            IcWHOc => Ok((1..=axes).chain([0, axes + 1]).collect()),
+            IcOcWH => Ok((2..axes + 2).chain([0, 1]).collect()),
+            OcIcWH | OcIcWHD => Ok((2..axes + 2).chain([1, 0]).collect()),
+            other => Err(error!(Invalid, "kernel_layout cannot be {other:?}")),
+        }
+    }
+
+    /// A tensor's dimensions in this order, with three spatial axes.
+    fn view(&self, shape: &[usize], order: &[usize]) -> Strided {
+        let mut shape = shape.to_vec();
+        shape.resize(order.len(), 1);
+        let mut view = Strided::dense(&shape).permute(order);
+        for axis in self.stride.len()..3 {
+            view.shape.insert(axis, 1);
+            view.strides.insert(axis, 0);
+        }
+        view
+    }
+
+    /// Checks the weights' channels. Depthwise filters lie side by side along the input channels:
+    /// the view of those is given the usual form.
+    fn divide_channels(
+        &self,
+        channels: usize,
+        weights: &mut Strided,
+        info: &TensorInfo,
+    ) -> Result<()> {
+        let (groups, multiplier) = match self.groups {
+            Groups::Count(count) => (usize::try_from(count).unwrap_or(0), 0),
+            Groups::Multiplier(0) => (1, 0),
+            Groups::Multiplier(multiplier) => (channels, multiplier),
+        };
+        ensure!(multiplier >= 0, "the multiplier {multiplier} is negative");
+        ensure!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "the input's {channels} channels do not divide into {groups} groups"
+        );
+        let group_inputs = channels / groups;
+        let transposed = matches!(self.motion, Motion::Transposed { .. });
+        if (multiplier > 0 || transposed && groups > 1)
+            && weights.shape[4] == 1
+            && weights.shape[3].is_multiple_of(group_inputs)
+        {
+            (weights.shape[3], weights.shape[4]) = (group_inputs, weights.shape[3] / group_inputs);
+            weights.strides[4] = weights.strides[3] * group_inputs as isize;
+        }
+        let (inputs, outputs) = (weights.shape[3], weights.shape[4]);
+        ensure!(
+            multiplier == 0 || (inputs, outputs) == (1, channels * multiplier as usize),
+            "the weights {info} must hold {channels} x {multiplier} filters, for the input's channels and the multiplier"
+        );
+        ensure!(
+            inputs == group_inputs,
+            "the weights {info} take {inputs} input channels, and the input has {group_inputs}{}",
+            if groups > 1 { " in each group" } else { "" }
+        );
+        ensure!(
+            outputs.is_multiple_of(groups),
+            "the {outputs} output channels of the weights {info} do not divide into {groups} groups"
+        );
+        Ok(())
+    }
+
+    /// The window along an axis. The driver computes as many positions as the output is declared
+    /// to have, and TIM-VX's tests rely on that, so `wanted` holds where it is a plausible size.
+    fn window(
+        &self,
+        axis: usize,
+        input: usize,
+        size: usize,
+        wanted: Option<usize>,
+    ) -> Result<Window> {
+        let (stride, pad) = (
+            self.stride[axis],
+            [0, 1].map(|end| self.pad[2 * axis + end]),
+        );
+        match self.motion {
+            Motion::Forward { padding, dilation } => {
+                let dilation = dilation[axis];
+                let with = |padding| {
+                    Window::new(
+                        input,
+                        size,
+                        stride,
+                        dilation,
+                        padding,
+                        pad,
+                        RoundType::Floor,
+                    )
+                };
+                let is_wanted = |window: &Window| Some(window.output) == wanted;
+                // The output may have the size of the other of SAME and VALID.
+                match padding {
+                    PadType::Same => {
+                        let same = with(PadType::Same)?;
+                        let valid = with(PadType::Valid).ok().filter(is_wanted);
+                        let output = valid.unwrap_or(same).output;
+                        Ok(Window { output, ..same })
+                    }
+                    PadType::Valid => match with(PadType::Same).ok().filter(is_wanted) {
+                        Some(same) => Ok(Window {
+                            pad: [0, 0],
+                            ..same
+                        }),
+                        None => with(padding),
+                    },
+                    _ => with(padding),
+                }
+            }
+            Motion::Transposed { output_padding } => {
+                ensure!(stride > 0, "the stride is 0");
+                let (stride, extra) = (stride as usize, output_padding[axis] as usize);
+                let (pad, full) = (
+                    pad.map(|amount| amount as usize),
+                    (input - 1) * stride + size,
+                );
+                ensure!(
+                    pad[0] + pad[1] < full + extra,
+                    "the padding {pad:?} leaves nothing of {full} elements"
+                );
+                let output = full + extra - pad[0] - pad[1];
+                let plausible = |wanted: &usize| wanted.abs_diff(output) < stride.max(extra + 1);
+                Ok(Window {
+                    input,
+                    size,
+                    stride,
+                    dilation: 1,
+                    pad,
+                    output: wanted.filter(plausible).unwrap_or(output),
+                })
+            }
+        }
+    }
+}
