@@ -71,6 +71,13 @@ impl Input<'_> {
         )
     }
 
+    /// The real value of each byte, where elements are bytes that share one scale.
+    pub(super) fn byte_values(&self) -> [f64; 256] {
+        let bytes = &std::array::from_fn::<u8, 256, _>(|byte| byte as u8);
+        let values = Input { bytes, ..*self }.values();
+        std::array::from_fn(|byte| values[byte])
+    }
+
     /// Each element less its zero point, exactly: indices, or the factors of an integer sum.
     /// Floats are cut towards zero.
     pub fn integers(&self) -> Vec<i64> {
@@ -137,36 +144,42 @@ impl Output<'_> {
     /// Stores `function` of each value of `input`, which has as many elements.
     pub fn map_from(&mut self, input: &Input, function: impl Fn(f64) -> f64) {
         let by_channel = input.quantization.is_per_channel() || self.quantization.is_per_channel();
-        if input.element_size() == 1
-            && self.element_size() == 1
-            && !by_channel
-            && input.bytes.len() > 256
-        {
+        if [input.data_type, self.data_type] == [DataType::Float32; 2] {
+            for (stored, &value) in self.elements_mut().iter_mut().zip(input.elements::<f32>()) {
+                *stored = function(value.into()) as f32;
+            }
+        } else if input.element_size() == 1 && !by_channel && input.bytes.len() > 256 {
             // Bytes have 256 values, so a table gives the same results sooner.
-            let (every_byte, mut table) = (
-                std::array::from_fn::<u8, 256, _>(|byte| byte as u8),
-                [0; 256],
-            );
-            Output {
-                info: self.info,
-                bytes: &mut table,
-            }
-            .map_from(
-                &Input {
-                    info: input.info,
-                    bytes: &every_byte,
-                },
-                function,
-            );
-            for (stored, &byte) in self.bytes.iter_mut().zip(input.bytes) {
-                *stored = table[usize::from(byte)];
-            }
+            self.look_up(input.bytes, &input.byte_values().map(function));
         } else {
             let mut values = input.values::<f64>();
             values
                 .iter_mut()
                 .for_each(|value| *value = function(*value));
             self.store(&values);
+        }
+    }
+
+    /// Stores `values[key]` for each of `keys`.
+    fn look_up(&mut self, keys: &[u8], values: &[f64; 256]) {
+        fn copy<T: Pod>(keys: &[u8], table: &[u8], output: &mut Output) {
+            let table: &[T] = &bytemuck::cast_slice(table)[..256];
+            for (stored, &key) in output.elements_mut().iter_mut().zip(keys) {
+                *stored = table[usize::from(key)];
+            }
+        }
+        let (mut aligned, size) = ([0u64; 256], self.element_size());
+        let bytes = &mut bytemuck::cast_slice_mut(&mut aligned)[..256 * size];
+        let mut table = Output {
+            info: self.info,
+            bytes,
+        };
+        table.store(values);
+        match size {
+            1 => copy::<u8>(keys, table.bytes, self),
+            2 => copy::<u16>(keys, table.bytes, self),
+            4 => copy::<u32>(keys, table.bytes, self),
+            _ => copy::<u64>(keys, table.bytes, self),
         }
     }
 

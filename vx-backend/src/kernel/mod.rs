@@ -1,13 +1,19 @@
 //! What shape rules and kernels are written with: their operands, and the geometry that several
 //! families of operations share.
 
+mod broadcast;
 mod encoding;
+mod integer;
+mod lanes;
 mod operand;
 mod strided;
 mod window;
 
+pub use broadcast::broadcast_shape;
 pub use encoding::Real;
 pub(crate) use encoding::{pack_nibbles, unpack_nibbles};
+pub use integer::needs_integers;
+pub use lanes::Lanes;
 pub use operand::{Input, Inputs, Operands, Output, Outputs, Shape, Specs, TensorInfo};
-pub use strided::{Strided, broadcast_shape};
+pub use strided::Strided;
 pub use window::Window;

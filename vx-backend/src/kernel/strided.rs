@@ -3,7 +3,6 @@
 use bytemuck::Pod;
 
 use super::{Input, Output, Shape};
-use crate::Result;
 
 /// A walk over a flat array: element `[i, j, ...]` of the view is at
 /// `offset + i * strides[0] + j * strides[1] + ...`.
@@ -15,19 +14,6 @@ pub struct Strided {
     pub shape: Shape,
     /// The distance between neighbours along each dimension.
     pub strides: Vec<isize>,
-}
-
-/// The shape that two shapes broadcast to. They are aligned at the innermost dimension.
-pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
-    let size = |axis| match [a, b].map(|shape| shape.get(axis).copied().unwrap_or(1)) {
-        [size, 1] | [1, size] => Ok(size),
-        [first, second] if first == second => Ok(first),
-        _ => Err(error!(
-            Invalid,
-            "the shapes {a:?} and {b:?} do not broadcast: they differ in dimension {axis}"
-        )),
-    };
-    (0..a.len().max(b.len())).map(size).collect()
 }
 
 impl Strided {
@@ -92,9 +78,8 @@ impl Strided {
     pub fn gather_into<T: Copy>(&self, source: &[T], target: &mut [T]) {
         let mut axes = self.merged_axes();
         let (len, stride) = axes.remove(0);
-        let mut indices = vec![0; axes.len()];
-        let mut start = self.offset;
-        for row in target.chunks_exact_mut(len.max(1)) {
+        let rows = target.chunks_exact_mut(len.max(1));
+        for (row, start) in rows.zip(walk(self.offset, axes)) {
             match stride {
                 0 => row.fill(source[start]),
                 1 => row.copy_from_slice(&source[start..start + len]),
@@ -104,16 +89,12 @@ impl Strided {
                     }
                 }
             }
-            for (index, &(len, stride)) in indices.iter_mut().zip(&axes) {
-                *index += 1;
-                start = start.wrapping_add_signed(stride);
-                if *index < len {
-                    break;
-                }
-                *index = 0;
-                start = start.wrapping_add_signed(-stride * len as isize);
-            }
         }
+    }
+
+    /// Where each of the view's elements is, in order.
+    pub fn places(&self) -> impl Iterator<Item = usize> + use<> {
+        walk(self.offset, self.merged_axes()).take(self.shape.iter().product())
     }
 
     /// The length and stride of each dimension, with those that continue one another made one.
@@ -133,6 +114,24 @@ impl Strided {
         }
         axes
     }
+}
+
+/// The places from `next` on along dimensions of these lengths and strides, over and over.
+fn walk(mut next: usize, axes: Vec<(usize, isize)>) -> impl Iterator<Item = usize> {
+    let mut indices = vec![0; axes.len()];
+    std::iter::repeat_with(move || {
+        let place = next;
+        for (index, &(len, stride)) in indices.iter_mut().zip(&axes) {
+            *index += 1;
+            next = next.wrapping_add_signed(stride);
+            if *index < len {
+                break;
+            }
+            *index = 0;
+            next = next.wrapping_add_signed(-stride * len as isize);
+        }
+        place
+    })
 }
 
 impl Output<'_> {

@@ -1,20 +1,38 @@
-//! Arithmetic on two tensors, element by element, with broadcasting.
+//! Arithmetic on tensors, element by element, with broadcasting. It is computed in `f64` and rounded
+//! once. Integers that stand for themselves are exact, and saturate.
 
+use bytemuck::Pod;
 use vxtrace_tracer::Traceable;
 
-use crate::kernel::{Input, Inputs, Output, Outputs, Shape, Specs, Strided, broadcast_shape};
+use crate::kernel::{
+    Input, Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers,
+};
 use crate::registry::Entry;
-use crate::{Operator, Result, Signature};
+use crate::{Operator, Port, Result, Signature};
 
-pub(super) const OPERATIONS: &[Entry] =
-    &[Entry::of::<Add>(), Entry::of::<Multiply>().also(&["Mul"])];
+pub(super) const OPERATIONS: &[Entry] = &[
+    Entry::of::<Add>(),
+    Entry::of::<Sub>().also(&["Subtract"]),
+    Entry::of::<Multiply>().also(&["Mul"]),
+    Entry::of::<Div>().also(&["Divide"]),
+    Entry::of::<FloorDiv>(),
+    Entry::of::<Mod>()
+        .also(&["FloorMod"])
+        .behind("VSI_FEAT_OP_MOD"),
+    Entry::of::<Pow>(),
+    Entry::of::<Minimum>().also(&["Min"]),
+    Entry::of::<Maximum>().also(&["Max"]),
+    Entry::of::<AddN>(),
+];
 
-/// Implements [`Operator`] for an operation that applies a function to pairs of real values.
+/// Implements [`Operator`] for an operation that applies a function to pairs of real values. `whole`
+/// is the same function of two `i64`, if there is one for these parameters.
 macro_rules! binary {
-    ($name:ident, |$op:pat_param, $a:ident, $b:ident| $function:expr) => {
+    ($name:ident, |$op:pat_param, $a:ident, $b:ident| $real:expr, whole: $whole:expr
+        $(, types: $types:expr)?) => {
         impl Operator for $name {
             fn signature(&self) -> Signature {
-                Signature::BINARY
+                Signature::BINARY$(.types($types))?
             }
 
             fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
@@ -23,37 +41,27 @@ macro_rules! binary {
 
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
                 let $op = self;
-                combine(&inputs[0], &inputs[1], &mut outputs[0], |$a, $b| $function);
+                let whole: Option<fn(i64, i64) -> i64> = $whole;
+                match whole.filter(|_| needs_integers(inputs, &outputs[0])) {
+                    Some(whole) => outputs[0].combine_whole(&inputs[0], &inputs[1], whole),
+                    None => outputs[0].combine(&inputs[0], &inputs[1], |$a, $b| $real),
+                }
                 Ok(())
             }
         }
     };
 }
-
-fn combine(a: &Input, b: &Input, output: &mut Output, function: impl Fn(f64, f64) -> f64) {
-    let (mut values, others) = (
-        broadcast_values(a, &output.shape),
-        broadcast_values(b, &output.shape),
-    );
-    for (value, other) in values.iter_mut().zip(others) {
-        *value = function(*value, other);
-    }
-    output.store(&values);
-}
-
-fn broadcast_values(input: &Input, shape: &[usize]) -> Vec<f64> {
-    match input.shape == shape {
-        true => input.values(),
-        false => Strided::dense(&input.shape)
-            .broadcast(shape)
-            .gather(&input.values()),
-    }
-}
+pub(super) use binary;
 
 /// `a + b`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Add;
-binary!(Add, |_, a, b| a + b);
+binary!(Add, |_, a, b| a + b, whole: Some(i64::saturating_add));
+
+/// `a - b`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Sub;
+binary!(Sub, |_, a, b| a - b, whole: Some(i64::saturating_sub));
 
 /// `a * b * scale`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -63,4 +71,167 @@ pub struct Multiply {
     #[traced(default = 1.0)]
     pub scale: f32,
 }
-binary!(Multiply, |op, a, b| a * b * f64::from(op.scale));
+binary!(
+    Multiply,
+    |op, a, b| a * b * f64::from(op.scale),
+    whole: (op.scale == 1.0).then_some(i64::saturating_mul)
+);
+
+/// `a * scale / b`. An integer result is the nearest, not cut towards zero.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(; scale))]
+pub struct Div {
+    /// A further factor.
+    #[traced(default = 1.0)]
+    pub scale: f32,
+}
+binary!(
+    Div,
+    |op, a, b| a * f64::from(op.scale) / b,
+    whole: (op.scale == 1.0).then_some(nearest_quotient)
+);
+
+/// `floor(a / b)`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct FloorDiv;
+binary!(
+    FloorDiv,
+    |_, a, b| match a.fract() == 0.0 && b.fract() == 0.0 {
+        true => (a / b).floor(),
+        // As a `float32`, 1 / 0.1 is 10, not a little less.
+        false => (a as f32 / b as f32).floor().into(),
+    },
+    whole: Some(floor_quotient)
+);
+
+/// The remainder of `a / b`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(; fmod))]
+pub struct Mod {
+    /// Whether the remainder has the sign of `a`, as in C. If this is 0, it has the sign of `b`.
+    pub fmod: i32,
+}
+binary!(
+    Mod,
+    |op, a, b| match a % b {
+        rest if op.fmod == 0 && rest * b < 0.0 => rest + b,
+        rest => rest,
+    },
+    whole: Some(if op.fmod == 0 { floor_remainder } else { remainder })
+);
+
+/// `a` to the power of `b`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Pow;
+binary!(Pow, |_, a, b| libm::pow(a, b), whole: Some(power));
+
+/// The lesser of `a` and `b`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Minimum;
+binary!(Minimum, |_, a, b| minimum(a, b), whole: Some(i64::min));
+
+/// The greater of `a` and `b`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Maximum;
+binary!(Maximum, |_, a, b| maximum(a, b), whole: Some(i64::max));
+
+/// The sum of its inputs, in the order in which they are bound.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct AddN {
+    /// The most inputs that can be bound.
+    #[traced(default = 2)]
+    pub num_inputs: u32,
+}
+
+impl Operator for AddN {
+    fn signature(&self) -> Signature {
+        const { Signature::new(&[Port::Required("first"), Port::Many("others")]) }
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        let (bound, limit) = (inputs.places().len(), self.num_inputs);
+        ensure!(
+            bound <= limit as usize,
+            "{bound} inputs are bound, and num_inputs is {limit}"
+        );
+        Ok(vec![broadcast_all(inputs)?])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let output = &mut outputs[0];
+        let shape = &output.info.shape;
+        match needs_integers(inputs, output) {
+            true => output.store_whole(&sum(inputs, shape, Input::integers, i64::saturating_add)),
+            false => output.store(&sum(inputs, shape, Input::values::<f64>, |a, b| a + b)),
+        }
+        Ok(())
+    }
+}
+
+fn sum<'a, T: Pod>(
+    inputs: &Inputs<'a>,
+    shape: &[usize],
+    read: fn(&Input<'a>) -> Vec<T>,
+    add: impl Fn(T, T) -> T,
+) -> Vec<T> {
+    let mut sums = vec![T::zeroed(); shape.iter().product()];
+    for input in inputs.iter() {
+        let view = Strided::dense(&input.shape).broadcast(shape);
+        for (sum, term) in sums.iter_mut().zip(view.gather(&read(input))) {
+            *sum = add(*sum, term);
+        }
+    }
+    sums
+}
+
+/// The shape that all of `inputs` broadcast to.
+pub(super) fn broadcast_all(inputs: &Specs) -> Result<Shape> {
+    let mut shapes = inputs.iter().map(|input| &input.shape);
+    shapes.try_fold(Shape::new(), |all, shape| broadcast_shape(&all, shape))
+}
+
+/// Unlike `f64::min`, it keeps a NaN, and picks the same zero on every machine.
+pub(super) fn minimum(a: f64, b: f64) -> f64 {
+    if b < a || b.is_nan() { b } else { a }
+}
+
+/// The counterpart of [`minimum`].
+pub(super) fn maximum(a: f64, b: f64) -> f64 {
+    if b > a || b.is_nan() { b } else { a }
+}
+
+/// A division by zero gives what storing an infinity or a NaN does, here and below.
+fn floor_quotient(a: i64, b: i64) -> i64 {
+    match b {
+        0 => (a as f64 / 0.0) as i64,
+        _ => a.saturating_div(b) - i64::from(floor_remainder(a, b) != remainder(a, b)),
+    }
+}
+
+/// The even quotient at a tie.
+pub(super) fn nearest_quotient(a: i64, b: i64) -> i64 {
+    let (floor, rest) = (floor_quotient(a, b), floor_remainder(a, b).unsigned_abs());
+    let lacking = b.unsigned_abs() - rest;
+    floor + i64::from(rest > lacking || rest == lacking && rest > 0 && floor % 2 != 0)
+}
+
+fn remainder(a: i64, b: i64) -> i64 {
+    a.checked_rem(b).unwrap_or(0)
+}
+
+fn floor_remainder(a: i64, b: i64) -> i64 {
+    match remainder(a, b) {
+        rest if rest.signum() == -b.signum() => rest + b,
+        rest => rest,
+    }
+}
+
+fn power(base: i64, exponent: i64) -> i64 {
+    // Past 64, only its parity changes the result.
+    let steps = exponent.unsigned_abs();
+    let power = base.saturating_pow(steps.min(64 + steps % 2) as u32);
+    match exponent < 0 {
+        true => nearest_quotient(1, power),
+        false => power,
+    }
+}
