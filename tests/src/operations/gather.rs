@@ -1,3 +1,222 @@
-use crate::Generator;
+use fastrand::Rng;
+use vx_backend::{DataType, Op, Quantization, ops};
 
-pub const GENERATORS: &[Generator] = &[];
+use super::pick;
+use super::shape::{any_data, data, list, moved, moving};
+use crate::{Array, Generator, NUMBERS, Problem, random_shape};
+
+pub const GENERATORS: &[Generator] = &[
+    gather,
+    gather_elements,
+    gather_nd,
+    scatter_nd,
+    scatter_update,
+    one_hot,
+    embedding_lookup,
+    hashtable_lookup,
+];
+
+fn integers(shape: &[usize], mut value: impl FnMut(&[usize]) -> i64) -> Array {
+    Array::from_fn(shape, |index| value(index) as f64).fitted(DataType::Int32)
+}
+
+/// Indices into a dimension of this size, from either end.
+fn signed_indices(rng: &mut Rng, shape: &[usize], size: usize) -> Array {
+    integers(shape, |_| rng.i64(-(size as i64)..size as i64))
+}
+
+fn place(indices: &Array, index: &[usize], size: usize) -> usize {
+    (indices.at(index) + size as f64) as usize % size
+}
+
+fn gather(rng: &mut Rng) -> Problem {
+    let [inside, own, outside, batch] =
+        [0..=1, 1..=2, 0..=1, 0..=1].map(|ranks| random_shape(rng, ranks));
+    let (axis, size) = (inside.len(), rng.usize(1..=5));
+    let input = data(rng, &[&inside[..], &[size], &outside, &batch].concat());
+    let indices = signed_indices(rng, &[&own[..], &batch].concat(), size);
+    let op = ops::Gather {
+        axis: axis as i32,
+        batch_dims: batch.len() as i32,
+    };
+    let shape = [&inside[..], &own, &outside, &batch].concat();
+    let problem = moving(rng, op, input, &shape, |index| {
+        let (inner, rest) = index.split_at(axis);
+        let (which, outer) = rest.split_at(own.len());
+        let picked = place(&indices, &[which, &outer[outside.len()..]].concat(), size);
+        [inner, &[picked], outer].concat()
+    });
+    problem.input(indices)
+}
+
+fn gather_elements(rng: &mut Rng) -> Problem {
+    let input = any_data(rng, 1..=3);
+    let (mut shape, axis) = (input.shape.clone(), rng.usize(..input.shape.len()));
+    let size = std::mem::replace(&mut shape[axis], rng.usize(1..=5));
+    let indices = signed_indices(rng, &shape, size);
+    let problem = moving(
+        rng,
+        ops::GatherElements { axis: axis as i32 },
+        input,
+        &shape,
+        |index| {
+            let mut source = index.to_vec();
+            source[axis] = place(&indices, index, size);
+            source
+        },
+    );
+    problem.input(indices)
+}
+
+/// Tuples of indices into the outer dimensions of a shape.
+struct Tuples {
+    /// The dimensions that they do not name.
+    slice: Vec<usize>,
+    shape: Vec<usize>,
+    /// Each tuple, innermost first.
+    places: Vec<Vec<usize>>,
+}
+
+impl Tuples {
+    fn random(rng: &mut Rng, distinct: bool) -> Self {
+        let (slice, named) = (random_shape(rng, 0..=1), random_shape(rng, 1..=3));
+        let mut places: Vec<_> = Array::indices(&named).collect();
+        rng.shuffle(&mut places);
+        places.truncate(rng.usize(1..=5));
+        if !distinct {
+            places.push(pick(rng, &places));
+        }
+        Self {
+            shape: [&slice[..], &named].concat(),
+            slice,
+            places,
+        }
+    }
+
+    fn indices(&self) -> Array {
+        let length = self.places[0].len();
+        integers(&[length, self.places.len()], |index| {
+            self.places[index[1]][length - 1 - index[0]] as i64
+        })
+    }
+
+    fn slices_shape(&self) -> Vec<usize> {
+        [&self.slice[..], &[self.places.len()]].concat()
+    }
+
+    /// The updates that go to an element.
+    fn updates_at(&self, updates: &Array, index: &[usize]) -> Vec<f64> {
+        let (inner, outer) = index.split_at(self.slice.len());
+        let numbers = (0..self.places.len()).filter(|&number| self.places[number] == outer);
+        numbers
+            .map(|number| updates.at(&[inner, &[number]].concat()))
+            .collect()
+    }
+}
+
+fn gather_nd(rng: &mut Rng) -> Problem {
+    let tuples = Tuples::random(rng, false);
+    let input = data(rng, &tuples.shape);
+    let problem = moving(rng, ops::GatherNd, input, &tuples.slices_shape(), |index| {
+        let (&number, inner) = index.split_last().unwrap();
+        [inner, &tuples.places[number]].concat()
+    });
+    problem.input(tuples.indices())
+}
+
+fn scatter_nd(rng: &mut Rng) -> Problem {
+    let distinct = rng.bool();
+    let tuples = Tuples::random(rng, distinct);
+    let updates = data(rng, &tuples.slices_shape());
+    let expected = Array::from_fn(&tuples.shape, |index| {
+        tuples.updates_at(&updates, index).iter().sum()
+    });
+    let expected = moved(rng, &updates, expected);
+    Problem::new(ops::ScatterND {
+        shape: list(&tuples.shape),
+    })
+    .input(tuples.indices())
+    .input(updates)
+    .output(expected)
+}
+
+fn scatter_update(rng: &mut Rng) -> Problem {
+    let tuples = Tuples::random(rng, true);
+    let input = data(rng, &tuples.shape);
+    let updates = Array::random(rng, &tuples.slices_shape(), input.data_type, -4.0..=4.0);
+    let expected = Array::from_fn(&tuples.shape, |index| {
+        tuples
+            .updates_at(&updates, index)
+            .pop()
+            .unwrap_or(input.at(index))
+    });
+    let expected = moved(rng, &input, expected);
+    Problem::new(ops::ScatterND_ONNX_V16)
+        .input(input)
+        .input(tuples.indices())
+        .input(updates)
+        .output(expected)
+}
+
+fn one_hot(rng: &mut Rng) -> Problem {
+    let (mut shape, depth) = (random_shape(rng, 1..=3), rng.usize(1..=5));
+    let indices = integers(&shape, |_| rng.i64(-1..=depth as i64));
+    let (on_value, off_value) = pick(rng, &[(1.0, 0.0), (5.0, -2.0)]);
+    let op = ops::OneHot {
+        depth: depth as i32,
+        on_value,
+        off_value,
+        axis: rng.i32(-1..=shape.len() as i32),
+    };
+    let axis = op.axis.max(0) as usize;
+    shape.insert(axis, depth);
+    let expected = Array::from_fn(&shape, |index| {
+        let marked =
+            indices.at(&[&index[..axis], &index[axis + 1..]].concat()) == index[axis] as f64;
+        f64::from(if marked { on_value } else { off_value })
+    });
+    let data_type = pick(rng, &[NUMBERS, &[DataType::Int32]].concat());
+    Problem::new(op)
+        .input(indices)
+        .output(expected.fitted(data_type))
+}
+
+/// The problem, without inputs yet, that gives these rows of a table, or zeros.
+fn looking_up(rng: &mut Rng, op: impl Into<Op>, table: &Array, rows: &[Option<usize>]) -> Problem {
+    let rank = table.shape.len() - 1;
+    let expected = Array::from_fn(&[&table.shape[..rank], &[rows.len()]].concat(), |index| {
+        rows[index[rank]].map_or(0.0, |row| table.at(&[&index[..rank], &[row]].concat()))
+    });
+    Problem::new(op).output(moved(rng, table, expected))
+}
+
+fn embedding_lookup(rng: &mut Rng) -> Problem {
+    let table = any_data(rng, 2..=4);
+    let size = table.shape[table.shape.len() - 1];
+    let rows: Vec<_> = (0..rng.usize(1..=6))
+        .map(|_| Some(rng.usize(..size)))
+        .collect();
+    let indices = integers(&[rows.len()], |index| rows[index[0]].unwrap() as i64);
+    looking_up(rng, ops::EmbeddingLookup, &table, &rows)
+        .input(indices)
+        .input(table)
+}
+
+fn hashtable_lookup(rng: &mut Rng) -> Problem {
+    let values = any_data(rng, 1..=2);
+    let size = values.shape[values.shape.len() - 1];
+    let keys = integers(&[size], |index| 10 * index[0] as i64 - 20 + rng.i64(0..9));
+    let rows: Vec<_> = (0..rng.usize(1..=6))
+        .map(|_| rng.bool().then_some(rng.usize(..size)))
+        .collect();
+    let lookups = integers(&[rows.len()], |index| {
+        rows[index[0]].map_or(9, |row| keys.values[row] as i64)
+    });
+    let hits = integers(&[rows.len()], |index| rows[index[0]].is_some().into());
+    let hits = hits.stored_as(DataType::Uint8, Quantization::asymmetric(1.0, 0));
+    looking_up(rng, ops::HashtableLookup, &values, &rows)
+        .input(lookups)
+        .input(keys)
+        .input(values)
+        .output(hits)
+}

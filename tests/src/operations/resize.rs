@@ -1,3 +1,197 @@
-use crate::Generator;
+use fastrand::Rng;
+use vx_backend::{DataLayout, DataType, ResizeType, ops};
 
-pub const GENERATORS: &[Generator] = &[];
+use super::pick;
+use super::shape::{data, moved};
+use super::shuffle::{any_layout, four, laid_out};
+use crate::{Array, Generator, Problem};
+
+pub const GENERATORS: &[Generator] = &[resize, resize_1d, spatial_transformer];
+
+/// The parameters that both kinds of resizing have.
+#[derive(Clone, Copy)]
+struct Method {
+    resize_type: ResizeType,
+    factor: f32,
+    align_corners: bool,
+    half_pixel_centers: bool,
+}
+
+impl Method {
+    fn random(rng: &mut Rng) -> Self {
+        use ResizeType::*;
+        let (align_corners, half_pixel_centers) =
+            pick(rng, &[(false, false), (true, false), (false, true)]);
+        Self {
+            resize_type: pick(
+                rng,
+                &[NearestNeighbor, NearestNeighbor, Bilinear, Bilinear, Area],
+            ),
+            factor: pick(rng, &[0.0, 0.0, 0.0, 0.5, 1.5, 2.0]),
+            align_corners,
+            half_pixel_centers,
+        }
+    }
+
+    /// A size of the input, that of the output, and the parameter that asks for it.
+    fn sizes(self, rng: &mut Rng) -> (usize, usize, i32) {
+        let (from, to) = (rng.usize(2..=7), rng.usize(1..=9));
+        match self.factor {
+            0.0 => (from, to, to as i32),
+            factor => (from, (from as f32 * factor) as usize, 0),
+        }
+    }
+
+    /// The share of the input's element `source` in the output's element `place`.
+    fn weight(self, from: usize, to: usize, source: usize, place: usize) -> f64 {
+        let corners = usize::from(self.align_corners && to > 1);
+        let (last, source) = ((from - 1) as f64, source as f64);
+        let scaled = |place: f64| place * (from - corners) as f64 / (to - corners) as f64;
+        let (place, centre) = (place as f64, f64::from(self.half_pixel_centers) / 2.0);
+        match self.resize_type {
+            ResizeType::NearestNeighbor => {
+                let position = scaled(place + centre);
+                let nearest = if self.align_corners {
+                    position.round()
+                } else {
+                    position.floor()
+                };
+                f64::from(nearest.min(last) == source)
+            }
+            ResizeType::Bilinear => {
+                (1.0 - ((scaled(place + centre) - centre).clamp(0.0, last) - source).abs()).max(0.0)
+            }
+            ResizeType::Area => {
+                let end = if source == last {
+                    f64::INFINITY
+                } else {
+                    source + 1.0
+                };
+                (scaled(place + 1.0).min(end) - scaled(place).max(source)).max(0.0) / scaled(1.0)
+            }
+        }
+    }
+}
+
+fn resize(rng: &mut Rng) -> Problem {
+    let (method, layout) = (Method::random(rng), any_layout(rng));
+    let [(w, width, target_width), (h, height, target_height)] =
+        [(); 2].map(|()| method.sizes(rng));
+    let (c, n) = (rng.usize(1..=3), rng.usize(1..=2));
+    let input = data(rng, &[w, h, c, n]);
+    let expected = Array::from_fn(&[width, height, c, n], |index| {
+        let [x, y, z, image] = four(index);
+        let term = |at: Vec<usize>| {
+            method.weight(w, width, at[0], x)
+                * method.weight(h, height, at[1], y)
+                * input.at(&[at[0], at[1], z, image])
+        };
+        Array::indices(&[w, h]).map(term).sum()
+    });
+    let Method {
+        resize_type,
+        factor,
+        align_corners,
+        half_pixel_centers,
+    } = method;
+    let op = ops::Resize {
+        resize_type,
+        factor,
+        align_corners,
+        half_pixel_centers,
+        target_height,
+        target_width,
+        layout,
+    };
+    let expected = moved(rng, &input, expected);
+    laid_out(Problem::new(op).input(input).output(expected), layout)
+}
+
+fn resize_1d(rng: &mut Rng) -> Problem {
+    let method = Method::random(rng);
+    let (from, to, target_size) = method.sizes(rng);
+    let (c, n) = (rng.usize(1..=3), rng.usize(1..=2));
+    let input = data(rng, &[from, c, n]);
+    let expected = Array::from_fn(&[to, c, n], |index| {
+        (0..from)
+            .map(|x| method.weight(from, to, x, index[0]) * input.at(&[x, index[1], index[2]]))
+            .sum()
+    });
+    let Method {
+        resize_type,
+        factor,
+        align_corners,
+        half_pixel_centers,
+    } = method;
+    let op = ops::Resize1d {
+        resize_type,
+        factor,
+        align_corners,
+        half_pixel_centers,
+        target_size,
+        layout: DataLayout::WHCN,
+    };
+    let expected = moved(rng, &input, expected);
+    Problem::new(op).input(input).output(expected)
+}
+
+fn spatial_transformer(rng: &mut Rng) -> Problem {
+    let ([w, h, width, height], c) = ([(); 4].map(|()| rng.usize(2..=6)), rng.usize(1..=3));
+    let data_type = pick(
+        rng,
+        &[
+            DataType::Float16,
+            DataType::Uint8,
+            DataType::Int8,
+            DataType::Int16,
+        ],
+    );
+    let input = Array::random(rng, &[w, h, c, 1], data_type, -4.0..=4.0);
+    let theta = Array::random(rng, &[6, 1], data_type, -1.0..=1.0);
+    let (mut fixed, align_corners) = ([(); 6].map(|()| rng.bool()), rng.bool());
+    fixed[rng.usize(..6)] = false;
+    let free: Vec<_> = (0..6)
+        .filter(|&place| !fixed[place])
+        .map(|place| theta.values[place])
+        .collect();
+    let t = &theta.values;
+    let expected = Array::from_fn(&[width, height, c, 1], |index| {
+        let [x, y] = [(index[0], width), (index[1], height)].map(|(place, size)| {
+            -1.0 + 2.0 * place as f64 / (size - usize::from(align_corners)) as f64
+        });
+        let (column, row) = (
+            (t[3] * y + t[4] * x + t[5] + 1.0) / 2.0 * w as f64,
+            (t[0] * y + t[1] * x + t[2] + 1.0) / 2.0 * h as f64,
+        );
+        let hat = |position: f64, place: usize| (1.0 - (position - place as f64).abs()).max(0.0);
+        let term = |at: Vec<usize>| {
+            hat(column, at[0]) * hat(row, at[1]) * input.at(&[at[0], at[1], index[2]])
+        };
+        Array::indices(&[w, h]).map(term).sum()
+    });
+    let parameter = |place: usize| if fixed[place] { t[place] as f32 } else { 9.0 };
+    let op = ops::SpatialTransformer {
+        output_h: height as u32,
+        output_w: width as u32,
+        has_theta_1_1: fixed[0],
+        has_theta_1_2: fixed[1],
+        has_theta_1_3: fixed[2],
+        has_theta_2_1: fixed[3],
+        has_theta_2_2: fixed[4],
+        has_theta_2_3: fixed[5],
+        theta_1_1: parameter(0),
+        theta_1_2: parameter(1),
+        theta_1_3: parameter(2),
+        theta_2_1: parameter(3),
+        theta_2_2: parameter(4),
+        theta_2_3: parameter(5),
+        align_corners,
+    };
+    let theta = Array {
+        shape: vec![free.len(), 1],
+        values: free,
+        ..theta
+    };
+    let expected = moved(rng, &input, expected);
+    Problem::new(op).input(input).input(theta).output(expected)
+}

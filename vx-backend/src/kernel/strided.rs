@@ -2,7 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::{Input, Output, Shape};
+use super::transpose::{Line, copy_plane};
+use super::{Input, Movement, Output, Shape};
 
 /// A walk over a flat array: element `[i, j, ...]` of the view is at
 /// `offset + i * strides[0] + j * strides[1] + ...`.
@@ -26,6 +27,26 @@ impl Strided {
             shape: shape.to_vec(),
             strides: shape.iter().scan(1, stride).collect(),
         }
+    }
+
+    /// A shape, and the view that walks each of its dimensions by several lengths and strides,
+    /// innermost first.
+    pub fn nested(dimensions: &[impl AsRef<[(usize, isize)]>]) -> (Shape, Self) {
+        let dimensions = || {
+            dimensions
+                .iter()
+                .map(|steps| steps.as_ref().iter().copied())
+        };
+        let sizes = dimensions().map(|steps| steps.map(|(len, _)| len).product());
+        let (shape, strides) = dimensions().flatten().unzip();
+        (
+            sizes.collect(),
+            Self {
+                offset: 0,
+                shape,
+                strides,
+            },
+        )
     }
 
     /// The view whose dimension `i` is dimension `order[i]` of this one.
@@ -76,20 +97,41 @@ impl Strided {
 
     /// Writes the view's elements of `source` to `target`, in order.
     pub fn gather_into<T: Copy>(&self, source: &[T], target: &mut [T]) {
-        let mut axes = self.merged_axes();
-        let (len, stride) = axes.remove(0);
-        let rows = target.chunks_exact_mut(len.max(1));
-        for (row, start) in rows.zip(walk(self.offset, axes)) {
-            match stride {
-                0 => row.fill(source[start]),
-                1 => row.copy_from_slice(&source[start..start + len]),
-                _ => {
-                    for (place, element) in (0..).zip(row) {
-                        *element = source[start.wrapping_add_signed(place * stride)];
-                    }
-                }
+        if target.is_empty() {
+            return;
+        }
+        let mut lines = self.lines();
+        let row = lines.remove(0);
+        let column = partner(row, &lines).map(|place| lines.remove(place));
+        let sources = walk(
+            self.offset,
+            lines.iter().map(|line| (line.len, line.from)).collect(),
+        );
+        let targets = walk(
+            0,
+            lines
+                .iter()
+                .map(|line| (line.len, line.to as isize))
+                .collect(),
+        );
+        for (from, to) in sources
+            .zip(targets)
+            .take(lines.iter().map(|line| line.len).product())
+        {
+            match column {
+                Some(column) => copy_plane(source, from, &mut target[to..], row, column),
+                None => row.copy(source, from, &mut target[to..]),
             }
         }
+    }
+
+    /// The dimensions of a copy into a dense tensor.
+    fn lines(&self) -> Vec<Line> {
+        let line = |next: &mut usize, (len, from)| {
+            let to = std::mem::replace(next, *next * len);
+            Some(Line { len, from, to })
+        };
+        self.merged_axes().into_iter().scan(1, line).collect()
     }
 
     /// Where each of the view's elements is, in order.
@@ -132,6 +174,22 @@ fn walk(mut next: usize, axes: Vec<(usize, isize)>) -> impl Iterator<Item = usiz
         }
         place
     })
+}
+
+/// Which of the `others` to copy together with the rows, when rows alone would be slow: the one that
+/// is densest in the source, or the next if the rows are short.
+fn partner(row: Line, others: &[Line]) -> Option<usize> {
+    const SHORT: usize = 8;
+    let distance = |place: &usize| others[*place].from.abs();
+    let denser = (0..others.len()).filter(|place| (1..row.from.abs()).contains(&distance(place)));
+    let next = (row.len < SHORT && !others.is_empty()).then_some(0);
+    denser.min_by_key(distance).or(next)
+}
+
+impl Movement for Strided {
+    fn apply<T: Pod>(&self, sources: &[&[T]], _: T, target: &mut [T]) {
+        self.gather_into(sources[0], target);
+    }
 }
 
 impl Output<'_> {

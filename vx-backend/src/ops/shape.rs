@@ -1,12 +1,157 @@
-//! Operations that regroup or reorder a tensor's dimensions.
+//! Operations that regroup, reorder or repeat a tensor's dimensions.
 
 use vxtrace_tracer::Traceable;
 
-use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided, TensorInfo};
+use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided, TensorInfo, broadcast_shape};
 use crate::registry::Entry;
 use crate::{Operator, Result, Signature};
 
-pub(super) const OPERATIONS: &[Entry] = &[Entry::of::<Transpose>().also(&["Permute"])];
+pub(super) const OPERATIONS: &[Entry] = &[
+    Entry::of::<Reshape>(),
+    Entry::of::<Squeeze>(),
+    Entry::of::<Transpose>().also(&["Permute"]),
+    Entry::of::<Broadcast>().also(&["BroadcastTo", "Expand"]),
+    Entry::of::<Tile>(),
+    Entry::of::<Reverse>().also(&["Flip"]),
+];
+
+/// Implements [`Operator`] for an operation whose method `view` returns the shape of its output,
+/// and the walk over its input that fills it.
+macro_rules! viewing {
+    ($name:ident) => {
+        impl Operator for $name {
+            fn signature(&self) -> Signature {
+                Signature::UNARY
+            }
+
+            fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+                Ok(vec![self.view(&inputs[0])?.0])
+            }
+
+            fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+                outputs[0].rearrange(&[inputs[0]], 0.0, &self.view(&inputs[0])?.1)
+            }
+        }
+    };
+}
+pub(super) use viewing;
+
+/// Implements [`Operator`] for an operation that leaves the elements in their order, and whose
+/// method `shape` returns the shape of its output.
+macro_rules! regrouping {
+    ($name:ident) => {
+        impl Operator for $name {
+            fn signature(&self) -> Signature {
+                Signature::UNARY
+            }
+
+            fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
+                let (input, declared) = (&inputs[0], &outputs[0]);
+                match declared.rank() > 0 && declared.count() == input.count() {
+                    true => Ok(vec![declared.shape.clone()]),
+                    false => Ok(vec![self.shape(input)?]),
+                }
+            }
+
+            fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+                outputs[0].copy_from(&inputs[0]);
+                Ok(())
+            }
+        }
+    };
+}
+
+/// Checks a parameter that is a size or a count.
+pub(super) fn positive(name: &str, value: impl Into<i64>) -> Result<usize> {
+    let value = value.into();
+    ensure!(value > 0, "{name} must be positive, and has {value}");
+    Ok(value as usize)
+}
+
+/// Checks that a parameter has an entry for each dimension of `input`.
+pub(super) fn one_per_dimension<T>(name: &str, entries: &[T], input: &TensorInfo) -> Result<()> {
+    let (count, rank) = (entries.len(), input.rank());
+    ensure!(
+        count == rank,
+        "{name} has {count} entries, and {input} has {rank} dimensions"
+    );
+    Ok(())
+}
+
+/// Gives the same elements another shape.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Reshape {
+    /// The shape of the output, where 0 is the input's size and one `u32::MAX` is what is left.
+    /// As in TIM-VX, it is ignored for an output that has a declared shape.
+    pub target_shape: Vec<u32>,
+}
+regrouping!(Reshape);
+
+impl Reshape {
+    fn shape(&self, input: &TensorInfo) -> Result<Shape> {
+        let target = &self.target_shape;
+        let size = |(axis, &size): (usize, &u32)| match size {
+            0 => input.shape.get(axis).copied().unwrap_or(0),
+            u32::MAX => 1,
+            _ => size as usize,
+        };
+        let mut shape: Shape = target.iter().enumerate().map(size).collect();
+        let count = |shape: &Shape| shape.iter().copied().fold(1, usize::saturating_mul);
+        let open = || (0..target.len()).filter(|&axis| target[axis] == u32::MAX);
+        ensure!(
+            open().count() <= 1,
+            "target_shape leaves more than one size open"
+        );
+        if let Some(axis) = open().next() {
+            shape[axis] = input.count() / count(&shape).max(1);
+        }
+        ensure!(
+            count(&shape) == input.count(),
+            "target_shape {target:?} does not hold the {} elements of {input}",
+            input.count()
+        );
+        Ok(shape)
+    }
+}
+
+/// Removes dimensions of size 1.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Squeeze {
+    /// The dimensions to remove, or none for all those of size 1. As in TIM-VX, it is ignored for
+    /// an output that has a declared shape.
+    pub axis: Vec<u32>,
+}
+regrouping!(Squeeze);
+
+impl Squeeze {
+    fn shape(&self, input: &TensorInfo) -> Result<Shape> {
+        let mut kept: Vec<_> = input
+            .shape
+            .iter()
+            .map(|&size| size > 1 || !self.axis.is_empty())
+            .collect();
+        for axis in &self.axis {
+            // The driver reads these as signed.
+            let axis = input.axis(axis.cast_signed())?;
+            ensure!(
+                input.size(axis) == 1,
+                "axis {axis} of {input} is not of size 1"
+            );
+            kept[axis] = false;
+        }
+        let sizes = input
+            .shape
+            .iter()
+            .zip(kept)
+            .filter_map(|(&size, kept)| kept.then_some(size));
+        Ok(at_least_a_vector(sizes.collect()))
+    }
+}
+
+/// The driver has no tensors without dimensions: a single value has the shape `[1]`.
+pub(super) fn at_least_a_vector(shape: Shape) -> Shape {
+    if shape.is_empty() { vec![1] } else { shape }
+}
 
 /// Reorders the dimensions.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -14,9 +159,10 @@ pub struct Transpose {
     /// For each dimension of the output, the dimension of the input that it is.
     pub perm: Vec<u32>,
 }
+viewing!(Transpose);
 
 impl Transpose {
-    fn view(&self, input: &TensorInfo) -> Result<Strided> {
+    fn view(&self, input: &TensorInfo) -> Result<(Shape, Strided)> {
         let order: Vec<_> = self.perm.iter().map(|&axis| axis as usize).collect();
         let is_permutation =
             order.len() == input.rank() && (0..order.len()).all(|axis| order.contains(&axis));
@@ -24,21 +170,100 @@ impl Transpose {
             is_permutation,
             "perm {order:?} does not name each dimension of {input} once"
         );
-        Ok(Strided::dense(&input.shape).permute(&order))
+        let view = Strided::dense(&input.shape).permute(&order);
+        Ok((view.shape.clone(), view))
     }
 }
 
-impl Operator for Transpose {
-    fn signature(&self) -> Signature {
-        Signature::UNARY
+/// Repeats the dimensions of size 1, and those that the input lacks, to fill a shape.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(shape; dimensions))]
+pub struct Broadcast {
+    /// The shape of the output, where 1 is the input's size.
+    pub shape: Vec<i32>,
+    /// For each dimension of the input, the dimension of the output that it is. With none, the two
+    /// are aligned at the innermost.
+    pub dimensions: Vec<i32>,
+}
+viewing!(Broadcast);
+
+impl Broadcast {
+    fn view(&self, input: &TensorInfo) -> Result<(Shape, Strided)> {
+        let target = self.shape.iter().map(|&size| positive("shape", size));
+        let target = TensorInfo::new(input.data_type, target.collect::<Result<_>>()?);
+        let placed = match self.dimensions.is_empty() {
+            true => Strided::dense(&input.shape),
+            false => self.place(input, &target)?,
+        };
+        let shape = broadcast_shape(&placed.shape, &target.shape)?;
+        let view = placed.broadcast(&shape);
+        Ok((shape, view))
     }
 
-    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
-        Ok(vec![self.view(&inputs[0])?.shape])
+    /// The input with the rank of `target`, and its dimensions where `dimensions` puts them.
+    fn place(&self, input: &TensorInfo, target: &TensorInfo) -> Result<Strided> {
+        let dimensions = &self.dimensions;
+        ensure!(
+            input
+                .shape
+                .iter()
+                .skip(dimensions.len())
+                .all(|&size| size == 1),
+            "dimensions {dimensions:?} does not place each dimension of {input}"
+        );
+        let (mut placed, mut stride) = (Strided::dense(&vec![1; target.rank()]), 1);
+        let mut taken = vec![false; target.rank()];
+        for (own, &dimension) in dimensions.iter().enumerate() {
+            let axis = target
+                .axis(dimension)
+                .map_err(|error| error.at("dimensions"))?;
+            ensure!(!taken[axis], "dimensions {dimensions:?} names {axis} twice");
+            (taken[axis], placed.shape[axis], placed.strides[axis]) =
+                (true, input.size(own), stride);
+            stride *= input.size(own) as isize;
+        }
+        Ok(placed)
     }
+}
 
-    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        outputs[0].copy_view(&inputs[0], &self.view(&inputs[0])?);
-        Ok(())
+/// Repeats the whole tensor along each dimension.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Tile {
+    /// The number of copies along each dimension.
+    pub multiples: Vec<i32>,
+}
+viewing!(Tile);
+
+impl Tile {
+    fn view(&self, input: &TensorInfo) -> Result<(Shape, Strided)> {
+        one_per_dimension("multiples", &self.multiples, input)?;
+        let dense = Strided::dense(&input.shape);
+        let mut dimensions = Vec::new();
+        for (axis, &multiple) in self.multiples.iter().enumerate() {
+            let copies = positive("multiples", multiple)?;
+            dimensions.push([(dense.shape[axis], dense.strides[axis]), (copies, 0)]);
+        }
+        Ok(Strided::nested(&dimensions))
+    }
+}
+
+/// Reverses the order of the elements along some dimensions.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct Reverse {
+    /// The dimensions to reverse.
+    pub axis: Vec<i32>,
+}
+viewing!(Reverse);
+
+impl Reverse {
+    fn view(&self, input: &TensorInfo) -> Result<(Shape, Strided)> {
+        let mut view = Strided::dense(&input.shape);
+        for &axis in &self.axis {
+            let axis = input.axis(axis)?;
+            if view.strides[axis] > 0 {
+                view = view.slice(axis, input.size(axis) - 1, input.size(axis), -1);
+            }
+        }
+        Ok((input.shape.clone(), view))
     }
 }

@@ -1,0 +1,144 @@
+//! Looking up a row for each index or key.
+
+use rustc_hash::FxHashMap;
+use vxtrace_tracer::Traceable;
+
+use super::nearest;
+use crate::kernel::{Input, Inputs, Output, Outputs, Picks, Shape, Specs, TensorInfo};
+use crate::ops::shape::positive;
+use crate::{DataType, Operator, Port, Result, Signature};
+
+/// Turns each index into a vector along a new dimension, which marks the place of that index.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(depth; on_value, off_value, axis))]
+pub struct OneHot {
+    /// The size of the new dimension. An index outside it, even a negative one, marks nothing.
+    #[traced(default = 1)]
+    pub depth: i32,
+    /// The value of the mark.
+    #[traced(default = 1.0)]
+    pub on_value: f32,
+    /// The value of the other places.
+    pub off_value: f32,
+    /// The new dimension. As in TensorFlow, -1 is the innermost.
+    pub axis: i32,
+}
+
+impl OneHot {
+    fn axis(&self, indices: &TensorInfo) -> Result<usize> {
+        let (axis, rank) = (self.axis, indices.rank() as i32);
+        ensure!(
+            (-1..=rank).contains(&axis),
+            "axis {axis} is outside -1 to {rank}, for the indices {indices}"
+        );
+        Ok(axis.max(0) as usize)
+    }
+}
+
+impl Operator for OneHot {
+    fn signature(&self) -> Signature {
+        Signature::new(&[Port::Required("indices")])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        let mut shape = inputs[0].shape.clone();
+        shape.insert(self.axis(&inputs[0])?, positive("depth", self.depth)?);
+        Ok(vec![shape])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let [inside, depth, _] = outputs[0].around(self.axis(&inputs[0])?);
+        let mut values = vec![self.off_value; outputs[0].count()];
+        for (place, index) in inputs[0].values::<f64>().into_iter().enumerate() {
+            if (0..depth as i64).contains(&(index as i64)) {
+                values[(place / inside * depth + index as usize) * inside + place % inside] =
+                    self.on_value;
+            }
+        }
+        outputs[0].store(&values);
+        Ok(())
+    }
+}
+
+/// Takes a slice of a table's outermost dimension for each index.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct EmbeddingLookup;
+
+impl Operator for EmbeddingLookup {
+    fn signature(&self) -> Signature {
+        Signature::new(&[Port::Required("indices"), Port::Required("table")])
+            .types(&[DataType::Int32, DataType::Float16])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        Ok(vec![rows_shape(&inputs[1], inputs[0].count())?])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let size = row_count(&inputs[1]);
+        let rows = inputs[0]
+            .integers()
+            .into_iter()
+            .map(|index| nearest(index, size));
+        take_rows(&inputs[1], rows.collect(), &mut outputs[0])
+    }
+}
+
+/// Finds each lookup among the keys, and takes that slice of the values' outermost dimension, or
+/// zeros. The second output is 1 where it was found, and 0 elsewhere.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct HashtableLookup;
+
+impl Operator for HashtableLookup {
+    fn signature(&self) -> Signature {
+        Signature::new(&[
+            Port::Required("lookups"),
+            Port::Required("keys"),
+            Port::Required("values"),
+        ])
+        .outputs(&[Port::Required("output"), Port::Required("hits")])
+        .types(&[DataType::Int32])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        let (lookups, keys, values) = (inputs[0].count(), &inputs[1], &inputs[2]);
+        ensure!(
+            keys.count() == row_count(values),
+            "the keys {keys} are not one for each outermost slice of the values {values}"
+        );
+        Ok(vec![rows_shape(values, lookups)?, vec![lookups]])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        // Backwards, so that the first of equal keys stays.
+        let keys = inputs[1].integers().into_iter().enumerate().rev();
+        let table: FxHashMap<_, _> = keys.map(|(row, key)| (key, row)).collect();
+        let row = |key| table.get(&key).copied().unwrap_or(Picks::OUTSIDE);
+        let rows: Vec<_> = inputs[0].integers().into_iter().map(row).collect();
+        let hits: Vec<_> = rows
+            .iter()
+            .map(|&row| f32::from(row != Picks::OUTSIDE))
+            .collect();
+        outputs[1].store(&hits);
+        take_rows(&inputs[2], rows, &mut outputs[0])
+    }
+}
+
+fn row_count(table: &TensorInfo) -> usize {
+    table.shape.last().copied().unwrap_or(1)
+}
+
+fn rows_shape(table: &TensorInfo, rows: usize) -> Result<Shape> {
+    let Some((_, row)) = table.shape.split_last() else {
+        return Err(error!(Invalid, "the table {table} has no dimensions"));
+    };
+    Ok([row, &[rows]].concat())
+}
+
+fn take_rows(table: &Input, rows: Vec<usize>, output: &mut Output) -> Result<()> {
+    output.rearrange(
+        &[*table],
+        0.0,
+        &Picks::along(&table.shape, table.rank() - 1, rows),
+    )
+}

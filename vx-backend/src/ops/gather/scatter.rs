@@ -1,0 +1,116 @@
+//! Scattering slices to the places that tuples of indices name, as [`GatherNd`] reads them.
+//!
+//! [`GatherNd`]: super::GatherNd
+
+use bytemuck::Pod;
+use vxtrace_tracer::Traceable;
+
+use super::{Tuples, from_either_end};
+use crate::kernel::{Input, Inputs, Movement, Outputs, Shape, Specs, TensorInfo};
+use crate::ops::shape::positive;
+use crate::{DataType, Operator, Port, Result, Signature};
+
+/// Adds slices to a tensor of zeros, at tuples of indices like those of `GatherNd`.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct ScatterND {
+    /// The shape of the output.
+    pub shape: Vec<u32>,
+}
+
+impl Operator for ScatterND {
+    fn signature(&self) -> Signature {
+        Signature::new(&[Port::Required("indices"), Port::Required("updates")])
+            .types(&[DataType::Int32])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        let shape = self.shape.iter().map(|&size| positive("shape", size));
+        let shape: Shape = shape.collect::<Result<_>>()?;
+        check_updates(&shape, &inputs[0], &inputs[1])?;
+        Ok(vec![shape])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let scatter = Scatter::new(&outputs[0].shape, &inputs[0])?;
+        let mut sums = vec![0.0; outputs[0].count()];
+        scatter.combine(&inputs[1].values::<f64>(), &mut sums, |sum, update| {
+            *sum += update
+        });
+        outputs[0].store(&sums);
+        Ok(())
+    }
+}
+
+/// Replaces slices of a tensor, at tuples of indices like those of `GatherNd`. ONNX forbids naming
+/// a slice twice; on `cpu` the last update wins.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+#[allow(non_camel_case_types, reason = "the name of the C++ class")]
+pub struct ScatterND_ONNX_V16;
+
+impl Operator for ScatterND_ONNX_V16 {
+    fn signature(&self) -> Signature {
+        Signature::new(&[
+            Port::Required("input"),
+            Port::Required("indices"),
+            Port::Required("updates"),
+        ])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        check_updates(&inputs[0].shape, &inputs[1], &inputs[2])?;
+        Ok(vec![inputs[0].shape.clone()])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let scatter = Scatter::new(&inputs[0].shape, &inputs[1])?;
+        outputs[0].rearrange(&[inputs[0], inputs[2]], 0.0, &scatter)
+    }
+}
+
+fn check_updates(shape: &[usize], indices: &TensorInfo, updates: &TensorInfo) -> Result<()> {
+    let tuples = Tuples::new(shape, indices)?;
+    let expected = [tuples.slice, tuples.shape].concat();
+    ensure!(
+        expected.iter().copied().fold(1, usize::saturating_mul) == updates.count(),
+        "the updates are {updates}, and the indices {indices} into {shape:?} call for {expected:?}"
+    );
+    Ok(())
+}
+
+/// Where each slice of the updates goes. As a movement, it overwrites its first source with them.
+struct Scatter {
+    slice_len: usize,
+    slices: Vec<Option<usize>>,
+}
+
+impl Scatter {
+    fn new(shape: &[usize], indices: &Input) -> Result<Self> {
+        let inside = |index, size| {
+            usize::try_from(from_either_end(index, size))
+                .ok()
+                .filter(|&place| place < size)
+        };
+        let tuples = Tuples::new(shape, indices)?;
+        let slices = tuples.slices(&indices.integers(), inside).collect();
+        Ok(Self {
+            slice_len: tuples.slice_len(),
+            slices,
+        })
+    }
+
+    fn combine<T: Copy>(&self, updates: &[T], target: &mut [T], combine: impl Fn(&mut T, T)) {
+        for (updates, slice) in updates.chunks_exact(self.slice_len).zip(&self.slices) {
+            let Some(slice) = slice else { continue };
+            for (element, &update) in target[slice * self.slice_len..].iter_mut().zip(updates) {
+                combine(element, update);
+            }
+        }
+    }
+}
+
+impl Movement for Scatter {
+    fn apply<T: Pod>(&self, sources: &[&[T]], _: T, target: &mut [T]) {
+        target.copy_from_slice(sources[0]);
+        self.combine(sources[1], target, |element, update| *element = update);
+    }
+}
