@@ -1,3 +1,0 @@
-use crate::Generator;
-
-pub const GENERATORS: &[Generator] = &[];

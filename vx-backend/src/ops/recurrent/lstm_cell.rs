@@ -1,0 +1,247 @@
+//! One direction of an LSTM: its operands and its step.
+
+use super::activation::RnnActivation;
+use super::operands::{Named, Rows, add, add_products, values};
+use super::sequence::{Direction, Sequence, first_present, store};
+use crate::Result;
+use crate::kernel::{Inputs, Outputs, Shape};
+
+/// The gates, in the order in which their operands are bound.
+const INPUT: usize = 0;
+const FORGET: usize = 1;
+const CELL: usize = 2;
+const OUTPUT: usize = 3;
+
+/// What the driver and LiteRT add to the variance in layer normalization.
+const EPSILON: f32 = 1e-8;
+
+/// Where the first of each group of a direction's operands is bound.
+pub(super) struct Places {
+    pub direction: Direction,
+    /// The hidden state, then the cell state.
+    pub states: usize,
+    /// 4 input weights, 4 recurrent weights, 3 peepholes, 4 biases, and the projection's weights
+    /// and bias.
+    pub weights: usize,
+    pub layer_norm: usize,
+    pub aux_input: usize,
+    pub aux_weights: usize,
+}
+
+impl Places {
+    fn input_weights(&self, gate: usize) -> usize {
+        self.weights + gate
+    }
+
+    fn recurrent_weights(&self, gate: usize) -> usize {
+        self.weights + 4 + gate
+    }
+
+    fn peephole(&self, gate: usize) -> Option<usize> {
+        (gate != CELL).then_some(self.weights + 8 + gate.min(2))
+    }
+
+    fn bias(&self, gate: usize) -> usize {
+        self.weights + 11 + gate
+    }
+
+    fn projection(&self) -> usize {
+        self.weights + 15
+    }
+}
+
+/// The parameters of an LSTM.
+pub(super) struct Lstm {
+    pub cell_clip: f32,
+    pub proj_clip: f32,
+    pub activation: RnnActivation,
+    pub gate_activation: RnnActivation,
+    pub forget_bias: f32,
+    pub time_major: bool,
+    pub return_sequences: bool,
+}
+
+impl Lstm {
+    /// The shapes of a direction's output, hidden state and cell state.
+    pub fn infer(&self, named: Named, places: &Places) -> Result<Vec<Shape>> {
+        let inputs = named.inputs;
+        let sequence = Sequence::of(&inputs[0], self.time_major)?;
+        let units = inputs[places.input_weights(FORGET)].size(1);
+        let width = inputs
+            .get(places.projection())
+            .map_or(units, |weights| weights.size(1));
+        let is_coupled = inputs.get(places.input_weights(INPUT)).is_none();
+        named.check_needs(places.input_weights(INPUT), places.recurrent_weights(INPUT))?;
+        for gate in if is_coupled { FORGET } else { INPUT }..=OUTPUT {
+            named.check(places.input_weights(gate), sequence.features, units)?;
+            named.check(places.recurrent_weights(gate), width, units)?;
+            named.check_auxiliary(
+                places.aux_input,
+                places.aux_weights + gate,
+                sequence.rows(),
+                units,
+            )?;
+            let vectors = [places.bias(gate), places.layer_norm + gate];
+            for place in vectors.into_iter().chain(places.peephole(gate)) {
+                named.check(place, units, 1)?;
+            }
+        }
+        named.check(places.projection(), units, width)?;
+        named.check(places.projection() + 1, width, 1)?;
+        named.check(places.states, width, sequence.batch)?;
+        named.check(places.states + 1, units, sequence.batch)?;
+        Ok(vec![
+            sequence.output_shape(width, self.return_sequences),
+            sequence.state_shape(width),
+            sequence.state_shape(units),
+        ])
+    }
+
+    /// Writes a direction's three outputs.
+    pub fn compute(&self, inputs: &Inputs, outputs: &mut Outputs, places: &Places) -> Result<()> {
+        let sequence = Sequence::of(&inputs[0], self.time_major)?;
+        let first = 3 * places.direction as usize;
+        let (width, units) = (
+            outputs[first].size(0),
+            inputs[places.input_weights(FORGET)].size(1),
+        );
+        let [hidden, cell] = [0, 1].map(|state| inputs.get(places.states + state));
+        let cell_holder = first_present(outputs, &[first + 2]).or(cell.map(|cell| cell.info));
+        let mut states = [
+            sequence.state(width, hidden, first_present(outputs, &[first + 1, first])),
+            sequence.state(units, cell, cell_holder),
+        ];
+        let layer = Layer::load(self, inputs, places);
+        let output = sequence.run(
+            places.direction,
+            self.return_sequences,
+            &mut states,
+            |row, [hidden, cell]| layer.step(row, hidden, cell),
+        );
+        store(outputs, first, &output);
+        store(outputs, first + 1, &states[0].values);
+        store(outputs, first + 2, &states[1].values);
+        Ok(())
+    }
+}
+
+struct Gate {
+    input_weights: Vec<f32>,
+    aux_weights: Vec<f32>,
+    recurrent_weights: Vec<f32>,
+    peephole: Vec<f32>,
+    layer_norm: Vec<f32>,
+    bias: Vec<f32>,
+}
+
+/// An LSTM with the values of its operands.
+struct Layer<'a> {
+    lstm: &'a Lstm,
+    input: Rows,
+    aux_input: Rows,
+    gates: [Gate; 4],
+    projection: Vec<f32>,
+    projection_bias: Vec<f32>,
+}
+
+impl<'a> Layer<'a> {
+    fn load(lstm: &'a Lstm, inputs: &Inputs, places: &Places) -> Self {
+        let at = |place| values(inputs, place);
+        let gate = |gate| Gate {
+            input_weights: at(places.input_weights(gate)),
+            aux_weights: at(places.aux_weights + gate),
+            recurrent_weights: at(places.recurrent_weights(gate)),
+            peephole: places.peephole(gate).map(at).unwrap_or_default(),
+            layer_norm: at(places.layer_norm + gate),
+            bias: at(places.bias(gate)),
+        };
+        Self {
+            lstm,
+            input: Rows::of(inputs, 0),
+            aux_input: Rows::of(inputs, places.aux_input),
+            gates: std::array::from_fn(gate),
+            projection: at(places.projection()),
+            projection_bias: at(places.projection() + 1),
+        }
+    }
+
+    fn step(&self, row: usize, hidden: &mut [f32], cell: &mut [f32]) {
+        let Lstm {
+            activation,
+            cell_clip,
+            proj_clip,
+            ..
+        } = *self.lstm;
+        let forget = self.gate(FORGET, row, hidden, cell);
+        let admit = match self.gates[INPUT].input_weights.is_empty() {
+            true => forget.iter().map(|forget| 1.0 - forget).collect(),
+            false => self.gate(INPUT, row, hidden, cell),
+        };
+        let candidate = self.gate(CELL, row, hidden, cell);
+        for (unit, cell) in cell.iter_mut().enumerate() {
+            *cell = clip(
+                forget[unit] * *cell + admit[unit] * candidate[unit],
+                cell_clip,
+            );
+        }
+        let mut shown = self.gate(OUTPUT, row, hidden, cell);
+        for (shown, &cell) in shown.iter_mut().zip(&*cell) {
+            *shown *= activation.apply(cell);
+        }
+        if self.projection.is_empty() {
+            hidden.copy_from_slice(&shown);
+        } else {
+            hidden.fill(0.0);
+            add_products(hidden, &self.projection, &shown);
+            add(hidden, &self.projection_bias);
+            hidden
+                .iter_mut()
+                .for_each(|value| *value = clip(*value, proj_clip));
+        }
+    }
+
+    /// The value of a gate for each unit.
+    fn gate(&self, which: usize, row: usize, hidden: &[f32], cell: &[f32]) -> Vec<f32> {
+        let (gate, mut sums) = (&self.gates[which], vec![0.0; cell.len()]);
+        add_products(&mut sums, &gate.input_weights, self.input.row(row));
+        add_products(&mut sums, &gate.aux_weights, self.aux_input.row(row));
+        add_products(&mut sums, &gate.recurrent_weights, hidden);
+        for ((sum, weight), &cell) in sums.iter_mut().zip(&gate.peephole).zip(cell) {
+            *sum = weight.mul_add(cell, *sum);
+        }
+        if !gate.layer_norm.is_empty() {
+            normalize(&mut sums, &gate.layer_norm);
+        }
+        add(&mut sums, &gate.bias);
+        let (activation, offset) = match which {
+            CELL => (self.lstm.activation, 0.0),
+            FORGET => (self.lstm.gate_activation, self.lstm.forget_bias),
+            _ => (self.lstm.gate_activation, 0.0),
+        };
+        sums.iter_mut()
+            .for_each(|sum| *sum = activation.apply(*sum + offset));
+        sums
+    }
+}
+
+/// Gives `sums` a mean of 0 and a variance of 1, and then weighs them.
+fn normalize(sums: &mut [f32], weights: &[f32]) {
+    let count = sums.len() as f32;
+    let mean = sums.iter().sum::<f32>() / count;
+    let variance = sums
+        .iter()
+        .map(|sum| (sum - mean) * (sum - mean))
+        .sum::<f32>()
+        / count;
+    for (sum, weight) in sums.iter_mut().zip(weights) {
+        *sum = (*sum - mean) / (variance + EPSILON).sqrt() * weight;
+    }
+}
+
+fn clip(value: f32, limit: f32) -> f32 {
+    if limit > 0.0 {
+        value.clamp(-limit, limit)
+    } else {
+        value
+    }
+}

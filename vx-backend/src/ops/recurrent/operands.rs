@@ -1,0 +1,99 @@
+//! The weights and biases of a cell, of which many are optional. An absent one has no values, and
+//! adds nothing.
+
+use crate::kernel::{Inputs, Specs};
+use crate::{Port, Result};
+
+/// The inputs of an operation with their names, to check them.
+#[derive(Clone, Copy)]
+pub(super) struct Named<'a> {
+    pub inputs: &'a Specs,
+    pub ports: &'static [Port],
+}
+
+impl Named<'_> {
+    /// Checks that the input at `place` is absent, or has `rows` rows of `columns` values.
+    pub fn check(self, place: usize, columns: usize, rows: usize) -> Result<()> {
+        let Some(input) = self.inputs.get(place) else {
+            return Ok(());
+        };
+        ensure!(
+            input.count() == columns.saturating_mul(rows)
+                && (rows == 1 || input.size(0) == columns),
+            "input {place} ({}) is {input}, and should have {rows} rows of {columns} values",
+            self.ports[place].name()
+        );
+        Ok(())
+    }
+
+    /// Checks that the input at `needed` is present if the one at `place` is.
+    pub fn check_needs(self, place: usize, needed: usize) -> Result<()> {
+        ensure!(
+            self.inputs.get(place).is_none() || self.inputs.get(needed).is_some(),
+            "input {place} ({}) is bound without input {needed} ({})",
+            self.ports[place].name(),
+            self.ports[needed].name()
+        );
+        Ok(())
+    }
+
+    /// Checks the weights that take an auxiliary input of `rows` rows to `units` sums.
+    pub fn check_auxiliary(
+        self,
+        input: usize,
+        weights: usize,
+        rows: usize,
+        units: usize,
+    ) -> Result<()> {
+        let Some(features) = self.inputs.get(input).map(|input| input.size(0)) else {
+            return Ok(());
+        };
+        self.check(input, features, rows)?;
+        self.check_needs(input, weights)?;
+        self.check(weights, features, units)
+    }
+}
+
+/// The real values of the input at `place`.
+pub(super) fn values(inputs: &Inputs, place: usize) -> Vec<f32> {
+    inputs.get(place).map_or(Vec::new(), |input| input.values())
+}
+
+/// The real values of an input, row by row.
+#[derive(Default)]
+pub(super) struct Rows {
+    values: Vec<f32>,
+    width: usize,
+}
+
+impl Rows {
+    pub fn of(inputs: &Inputs, place: usize) -> Self {
+        let width = inputs.get(place).map_or(0, |input| input.size(0));
+        Self {
+            values: values(inputs, place),
+            width,
+        }
+    }
+
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.width..][..self.width]
+    }
+}
+
+/// Adds to each sum the products of a row of `matrix` with `vector`.
+pub(super) fn add_products(sums: &mut [f32], matrix: &[f32], vector: &[f32]) {
+    for (sum, row) in sums
+        .iter_mut()
+        .zip(matrix.chunks_exact(vector.len().max(1)))
+    {
+        let terms = row.iter().zip(vector);
+        *sum = terms.fold(*sum, |sum, (weight, value)| weight.mul_add(*value, sum));
+    }
+}
+
+/// Adds a term to each sum.
+pub(super) fn add(sums: &mut [f32], terms: &[f32]) {
+    sums.iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += term);
+}
