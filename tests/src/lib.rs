@@ -6,4 +6,4 @@ mod problem;
 
 pub use array::{Array, NUMBERS, random_shape};
 pub use fastrand::Rng;
-pub use problem::{Built, Generator, Problem};
+pub use problem::{Built, Generator, Mark, Problem};

@@ -19,6 +19,19 @@ pub struct Problem {
     pub outputs: Vec<Option<Array>>,
     /// The error allowed besides the rounding of the output, as a share of its largest value.
     pub tolerance: f64,
+    /// Why the vendor's driver is not expected to agree with `cpu`.
+    pub marks: Vec<Mark>,
+}
+
+/// A known reason for the driver to disagree, with a sentence of evidence.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mark {
+    /// It crashes, or computes something else than the operation's definition.
+    Fault(&'static str),
+    /// It refuses the graph.
+    Unsupported(&'static str),
+    /// It computes less precisely: to this share of the output's largest value.
+    Imprecise(f64, &'static str),
 }
 
 /// A problem as a graph whose inputs are written.
@@ -37,7 +50,28 @@ impl Problem {
             inputs: Vec::new(),
             outputs: Vec::new(),
             tolerance: 2e-6,
+            marks: Vec::new(),
         }
+    }
+
+    /// Marks it, if `applies`, as one on which the driver crashes or is wrong.
+    pub fn driver_fault(self, applies: bool, evidence: &'static str) -> Self {
+        self.marked(applies, Mark::Fault(evidence))
+    }
+
+    /// Marks it, if `applies`, as one that the driver refuses.
+    pub fn driver_unsupported(self, applies: bool, evidence: &'static str) -> Self {
+        self.marked(applies, Mark::Unsupported(evidence))
+    }
+
+    /// Allows the driver, if `applies`, an error of this share of the output's largest value.
+    pub fn driver_imprecise(self, applies: bool, share: f64, evidence: &'static str) -> Self {
+        self.marked(applies, Mark::Imprecise(share, evidence))
+    }
+
+    fn marked(mut self, applies: bool, mark: Mark) -> Self {
+        self.marks.extend(applies.then_some(mark));
+        self
     }
 
     /// Adds an input that the application writes.

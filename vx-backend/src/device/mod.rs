@@ -1,7 +1,10 @@
 //! Devices: what compiles and runs a graph.
 
+pub mod bridge;
 pub mod cpu;
+pub mod npu;
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use vxtrace_tracer::{Bytes, Traceable};
@@ -57,11 +60,29 @@ pub fn default_locator() -> String {
 pub fn open(locator: &str) -> Result<Arc<dyn Device>> {
     match locator {
         "cpu" => Ok(Arc::new(cpu::Cpu::default())),
+        "npu" => Ok(Arc::new(
+            npu::Npu::open(npu::Settings::from_environment()?)?,
+        )),
         _ => Err(error!(
             Unavailable,
-            "there is no device {locator:?}; there is `cpu`"
+            "there is no device {locator:?}; there are `cpu` and `npu`"
         )),
     }
+}
+
+/// The value of an environment variable, unless it is empty.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The words of the command in an environment variable, split as a shell splits them.
+fn command_in(name: &str) -> Result<Option<Vec<String>>> {
+    let split = |text: OsString| {
+        let words = text.to_str().and_then(shlex::split);
+        (words.filter(|words| !words.is_empty()))
+            .ok_or_else(|| error!(Unavailable, "{name} is {text:?}, which is no command"))
+    };
+    variable(name).map(split).transpose()
 }
 
 /// A device that neither checks nor computes, so that any graph can be built and looked at.

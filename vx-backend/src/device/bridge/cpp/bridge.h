@@ -1,0 +1,171 @@
+// What the worker and the preload library share: messages, and what they say about TIM-VX.
+// wire.rs describes the protocol.
+#pragma once
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tim/vx/compile_option.h"
+#include "tim/vx/context.h"
+#include "tim/vx/graph.h"
+#include "tim/vx/operation.h"
+#include "tim/vx/tensor.h"
+
+namespace {
+
+namespace vx = tim::vx;
+
+struct Enumerator {
+  const char* type;
+  const char* name;
+  int64_t number;
+};
+
+}  // namespace
+
+// Generated: Code, kVersion, kSignatures, kEnumerators and the HAS_ macros.
+#include "declarations.h"
+
+namespace {
+
+struct Bytes {
+  const void* data;
+  size_t size;
+};
+
+// A message that is being written.
+class Message {
+ public:
+  explicit Message(Code code) { *this << code << 0; }
+
+  template <class Integer>
+  Message& operator<<(Integer value) {
+    const int64_t word = static_cast<int64_t>(value);
+    bytes_.append(reinterpret_cast<const char*>(&word), sizeof word);
+    return *this;
+  }
+
+  Message& operator<<(float value) {
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return *this << bits;
+  }
+
+  Message& operator<<(Bytes bytes) {
+    *this << bytes.size;
+    bytes_.append(static_cast<const char*>(bytes.data), bytes.size);
+    return *this;
+  }
+
+  Message& operator<<(const std::string& text) { return *this << Bytes{text.data(), text.size()}; }
+
+  Message& operator<<(const char* text) { return *this << Bytes{text, std::strlen(text)}; }
+
+  template <class T>
+  Message& operator<<(const std::vector<T>& items) {
+    *this << items.size();
+    for (const T& item : items) *this << item;
+    return *this;
+  }
+
+  template <class T, size_t N>
+  Message& operator<<(const std::array<T, N>& items) {
+    return *this << std::vector<T>(items.begin(), items.end());
+  }
+
+  // Hands the message to `write_some`, which acts as write(2) does.
+  template <class Write>
+  bool Send(Write write_some) {
+    const uint64_t size = bytes_.size() - 16;
+    std::memcpy(&bytes_[8], &size, sizeof size);
+    for (size_t sent = 0; sent < bytes_.size();) {
+      const ssize_t count = TEMP_FAILURE_RETRY(write_some(&bytes_[sent], bytes_.size() - sent));
+      if (count <= 0) return false;
+      sent += count;
+    }
+    return true;
+  }
+
+ private:
+  std::string bytes_;
+};
+
+// A symbol of TIM-VX or its driver. RTLD_NEXT misses a library that was opened with RTLD_LOCAL.
+void* FindSymbol(const char* name) {
+  void* library = dlopen("libtim-vx.so", RTLD_LAZY | RTLD_NOLOAD);
+  void* symbol = library ? dlsym(library, name) : nullptr;
+  return symbol ? symbol : dlsym(RTLD_NEXT, name);
+}
+
+// Calls a C function of the driver, whose headers boards often lack.
+template <class Result, class... Arguments>
+Result CallDriver(const char* name, Result if_missing, Arguments... arguments) {
+  const auto function = reinterpret_cast<Result (*)(Arguments...)>(FindSymbol(name));
+  return function ? function(arguments...) : if_missing;
+}
+
+// Whether the library has `function` where the headers put the virtual `method`.
+template <class Method>
+bool IsInPlace(Method method, const char* table, const char* function) {
+  uintptr_t offset;
+  std::memcpy(&offset, &method, sizeof offset);
+  void* const* slots = static_cast<void**>(FindSymbol(table));
+  void* const expected = FindSymbol(function);
+  return !slots || !expected || slots[2 + offset / sizeof(void*)] == expected;
+}
+
+bool MatchesLibrary() {
+  return IsInPlace(&vx::Graph::PrintGraph, "_ZTVN3tim2vx9GraphImplE",
+                   "_ZNK3tim2vx9GraphImpl10PrintGraphEv") &&
+         IsInPlace(&vx::Tensor::IsConstTensor, "_ZTVN3tim2vx10TensorImplE",
+                   "_ZN3tim2vx10TensorImpl13IsConstTensorEv");
+}
+
+// The first message: what the bridge was built for, and which library it found.
+Message Greeting() {
+  Dl_info library = {};
+  dladdr(FindSymbol("_ZN3tim2vx7Context6CreateEv"), &library);
+  Message message(Code::Greeting);
+  message << kVersion << (library.dli_fname ? library.dli_fname : "") << MatchesLibrary();
+  message << sizeof kSignatures / sizeof *kSignatures;
+  for (const char* signature : kSignatures) message << signature;
+  message << sizeof kEnumerators / sizeof *kEnumerators;
+  for (const Enumerator& each : kEnumerators) message << each.type << each.name << each.number;
+  return message;
+}
+
+// The reply to CreateContext: the driver, the chip and the tuning variables.
+Message DescribeDriver() {
+  constexpr int32_t kDeviceCount = 0x780100;  // VX_CONTEXT_DEVICE_COUNT_VIV
+  uint32_t caps[5] = {};                      // vx_hardware_caps_params_t
+  uint32_t count = 1;
+  void* context = CallDriver<void*>("vxCreateContext", nullptr);
+  // The driver checks the size, and older ones lack the last field.
+  if (CallDriver("vxQueryHardwareCaps", -1, context, caps, sizeof caps) != 0) {
+    CallDriver("vxQueryHardwareCaps", -1, context, caps, sizeof caps - sizeof *caps);
+  }
+  CallDriver("vxQueryContext", -1, context, kDeviceCount, &count, sizeof count);
+  const bool is_there = context != nullptr;
+  CallDriver("vxReleaseContext", -1, &context);
+
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable; ++variable) {
+    for (const char* prefix : {"VIV_", "VSI_", "VSIMULATOR_CONFIG="}) {
+      if (std::strstr(*variable, prefix) == *variable) variables.push_back(*variable);
+    }
+  }
+  const bool is_simulator = dlopen("libEmulator.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  Message message(Code::Done);
+  message << CallDriver("vsi_nn_GetVersion", "") << caps[1] << (is_there ? count : 0)
+          << is_simulator << variables;
+  return message;
+}
+
+}  // namespace

@@ -1,0 +1,112 @@
+//! The C++ files of the bridge: the fixed ones, and the tables that are made for the headers.
+
+use twox_hash::XxHash3_64;
+
+use super::Code;
+use super::headers::{Class, Headers, Parameter};
+
+/// The fixed files, by name.
+const TEMPLATES: &[(&str, &str)] = &[
+    ("bridge.h", include_str!("cpp/bridge.h")),
+    ("worker.cc", include_str!("cpp/worker.cc")),
+    ("preload.cc", include_str!("cpp/preload.cc")),
+];
+
+/// What older versions of TIM-VX lack. The fixed files test `HAS_<name>`.
+const OPTIONAL: &[&str] = &["Fl", "SetScalar", "INT64", "INT4", "IPermuteVector"];
+
+/// Tells the bridges of this build of vxtrace from those of others.
+pub(super) fn version() -> i64 {
+    let text = format!("{} {:?}", env!("CARGO_PKG_VERSION"), Code::ALL);
+    let step = |seed, file: &(&str, &str)| XxHash3_64::oneshot_with_seed(seed, file.1.as_bytes());
+    let hash = TEMPLATES
+        .iter()
+        .fold(XxHash3_64::oneshot(text.as_bytes()), step);
+    (hash >> 1) as i64
+}
+
+/// Each file's name and text. `includes` is the C++ that includes the operations' headers.
+pub(super) fn files(includes: &str, headers: &Headers) -> Vec<(&'static str, String)> {
+    let construct = |(class, parameters): (&Class, &[Parameter])| {
+        let types = join(parameters, "", |each| format!(", {}", each.cpp));
+        format!("Construct<ops::{}{types}>,", class.name)
+    };
+    let generated = [
+        ("declarations.h", declarations(includes, headers)),
+        (
+            "constructors.inc",
+            join(constructors(headers), "\n", construct),
+        ),
+        ("hooks.inc", hooks(headers)),
+    ];
+    let fixed = TEMPLATES.iter().map(|&(name, text)| (name, text.into()));
+    fixed.chain(generated).collect()
+}
+
+fn declarations(includes: &str, headers: &Headers) -> String {
+    let present = OPTIONAL
+        .iter()
+        .filter(|name| headers.words.contains(**name));
+    let signatures = join(constructors(headers), "\n", |(class, parameters)| {
+        let forms = join(parameters, "", |each| format!(" {}", each.form));
+        format!("\"{}{forms}\",", class.name)
+    });
+    let enumerators = join(&headers.enums, "\n", |found| {
+        let path = found.path();
+        join(&found.enumerators, "\n", |name| {
+            format!("{{\"{path}\", \"{name}\", int64_t({path}::{name})}},")
+        })
+    });
+    format!(
+        include_str!("cpp/declarations.h.in"),
+        includes = includes,
+        features = join(present, "\n", |name| format!("#define HAS_{name}")),
+        version = version(),
+        codes = join(Code::ALL, ", ", |code| format!("{code:?}")),
+        signatures = signatures,
+        enumerators = enumerators,
+    )
+}
+
+/// For each operation, a class with only its enums and constructors, which have the same symbols
+/// as TIM-VX's.
+fn hooks(headers: &Headers) -> String {
+    let mut numbers = 0..;
+    join(&headers.classes, "\n", |class| {
+        let name = &class.name;
+        let nested = (headers.enums.iter()).filter(|found| found.class.as_ref() == Some(name));
+        let enums = join(nested, "", |found| {
+            format!("  enum {} : int {{}};\n", found.name)
+        });
+        let hooks = class.constructors.iter().zip(&mut numbers);
+        let hooks = join(hooks, "", |(parameters, number): (_, usize)| {
+            let numbered = || parameters.iter().enumerate();
+            let list = join(numbered(), "", |(at, each)| format!(", {} a{at}", each.cpp));
+            let types = join(parameters, ", ", |each| each.cpp.clone());
+            let names = join(numbered(), "", |(at, _)| format!(", a{at}"));
+            format!(
+                "  HOOK {name}(Graph* graph{list}) {{\n    \
+                 Constructor<{types}>::Call(ORIGINAL, {number}, this, graph{names});\n  }}\n"
+            )
+        });
+        format!("struct {name} {{\n{enums}{hooks}}};")
+    })
+}
+
+fn constructors(headers: &Headers) -> impl Iterator<Item = (&Class, &[Parameter])> {
+    (headers.classes.iter()).flat_map(|class| {
+        class
+            .constructors
+            .iter()
+            .map(move |each| (class, &each[..]))
+    })
+}
+
+fn join<T>(
+    items: impl IntoIterator<Item = T>,
+    separator: &str,
+    text: impl FnMut(T) -> String,
+) -> String {
+    let texts: Vec<_> = items.into_iter().map(text).collect();
+    texts.join(separator)
+}

@@ -1,0 +1,204 @@
+//! The real TIM-VX, in a worker process. Whatever the driver does, the application gets an error.
+
+mod session;
+mod worker;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use session::{GraphNumber, Session};
+use vxtrace_tracer::Bytes;
+
+use super::bridge::{Dialect, Driver};
+use super::{Device, Executable, Identity, variable};
+use crate::model::{Model, Plan, TensorId};
+use crate::watch::Observer;
+use crate::{Result, TensorAttribute};
+
+/// The variable with a command that stands in for the worker, such as `ssh board ./worker`.
+pub const WORKER_VARIABLE: &str = "VXTRACE_WORKER";
+/// The variable with the seconds after which a call counts as hung.
+pub const TIMEOUT_VARIABLE: &str = "VXTRACE_TIMEOUT";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Which NPU to open, and how.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The NPU's number in its driver.
+    pub index: usize,
+    /// Devices of one stream share a worker, and their calls take turns.
+    pub stream: usize,
+    /// The chip for a simulator, unless `VSIMULATOR_CONFIG` names one. It may be empty.
+    pub chip: String,
+    /// Whether graphs go through TIM-VX's `LayoutInference`. Without it, the driver ignores the
+    /// layouts that operations name, and takes every image as `WHCN`.
+    pub infers_layouts: bool,
+    /// How long a call may take.
+    pub timeout: Duration,
+}
+
+impl Settings {
+    /// The first NPU, with the time-out that the environment asks for.
+    pub fn from_environment() -> Result<Self> {
+        let parse = |text: std::ffi::OsString| {
+            let seconds = text.to_str().and_then(|text| text.parse().ok());
+            seconds
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .filter(|timeout| !timeout.is_zero())
+                .ok_or_else(|| {
+                    error!(
+                        Unavailable,
+                        "{TIMEOUT_VARIABLE} is {text:?}, and must be a positive number of seconds"
+                    )
+                })
+        };
+        Ok(Self {
+            index: 0,
+            stream: 0,
+            chip: String::new(),
+            infers_layouts: false,
+            timeout: variable(TIMEOUT_VARIABLE).map_or(Ok(DEFAULT_TIMEOUT), parse)?,
+        })
+    }
+}
+
+/// The `npu` device.
+#[derive(Clone)]
+pub struct Npu(Arc<Stream>);
+
+struct Stream {
+    settings: Settings,
+    driver: Driver,
+    session: Mutex<Session>,
+}
+
+impl Npu {
+    /// Starts a worker, or shares the one that is running with these settings.
+    pub fn open(settings: Settings) -> Result<Self> {
+        static STREAMS: Mutex<Vec<Weak<Stream>>> = Mutex::new(Vec::new());
+        let mut streams = STREAMS.lock().unwrap_or_else(PoisonError::into_inner);
+        streams.retain(|stream| stream.strong_count() > 0);
+        let mut running = streams.iter().filter_map(Weak::upgrade);
+        if let Some(stream) = running.find(|stream| stream.settings == settings) {
+            return Ok(Self(stream));
+        }
+        let session = Session::open(&settings)?;
+        let stream = Arc::new(Stream {
+            settings,
+            driver: session.driver.clone(),
+            session: Mutex::new(session),
+        });
+        streams.push(Arc::downgrade(&stream));
+        Ok(Self(stream))
+    }
+
+    /// Its driver.
+    pub fn driver(&self) -> &Driver {
+        &self.0.driver
+    }
+
+    /// Looks at what its version of TIM-VX declares.
+    pub fn dialect<T>(&self, visit: impl FnOnce(&Dialect) -> T) -> T {
+        visit(&self.lock().dialect)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Session> {
+        self.0
+            .session
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The session, which is a new one if the driver has crashed or hung.
+    fn session(&self) -> Result<MutexGuard<'_, Session>> {
+        let mut session = self.lock();
+        if session.has_ended() {
+            *session = Session::open(&self.0.settings)?;
+        }
+        Ok(session)
+    }
+}
+
+impl Device for Npu {
+    fn identity(&self) -> Identity {
+        self.driver().identity.clone()
+    }
+
+    fn compile(&self, model: &Model) -> Result<Box<dyn Executable>> {
+        let (number, model) = (GraphNumber::next(), prepare(model)?);
+        self.session()?.compile(number, &model)?;
+        Ok(Box::new(Compiled::new(self.clone(), number, model)))
+    }
+
+    fn compile_to_binary(&self, model: &Model) -> Result<Bytes> {
+        let model = prepare(model)?;
+        self.session()?.compile_to_binary(&model)
+    }
+}
+
+/// Checks a model, and returns it as the driver is to see it: as declared, but with whole bias
+/// scales, and with placeholders for tensors that nothing uses and that TIM-VX cannot create.
+fn prepare(model: &Model) -> Result<Model> {
+    let mut prepared = Plan::new(model.clone())?.model;
+    for (tensor, declared) in prepared.tensors.iter_mut().zip(&model.tensors) {
+        tensor.placeholder |= tensor.spec.check().is_err();
+        if declared.spec.shape.len() <= crate::spec::RANK_LIMIT {
+            tensor.spec.shape.clone_from(&declared.spec.shape);
+        }
+    }
+    Ok(prepared)
+}
+
+/// A graph in a worker.
+struct Compiled {
+    device: Npu,
+    number: GraphNumber,
+    /// What to build again in a new worker, after another graph has crashed this one.
+    model: Model,
+    /// The tensors that are sent before a run, and fetched after it.
+    sent: Vec<TensorId>,
+    fetched: Vec<TensorId>,
+}
+
+impl Compiled {
+    fn new(device: Npu, number: GraphNumber, model: Model) -> Self {
+        let (mut sent, mut fetched, producers) = (Vec::new(), Vec::new(), model.producers());
+        for (id, tensor) in model.each_tensor().filter(|each| !each.1.placeholder) {
+            let (attribute, is_written) = (tensor.spec.attribute, producers[id.0].is_some());
+            if !matches!(
+                attribute,
+                TensorAttribute::Constant | TensorAttribute::Transient
+            ) {
+                sent.extend((!is_written || attribute != TensorAttribute::Output).then_some(id));
+                fetched.extend(is_written.then_some(id));
+            }
+        }
+        Self {
+            device,
+            number,
+            model,
+            sent,
+            fetched,
+        }
+    }
+}
+
+impl Executable for Compiled {
+    fn run(&mut self, model: &mut Model, _: &[Arc<dyn Observer>]) -> Result<()> {
+        let mut session = self.device.session()?;
+        if !session.has(self.number) {
+            session.compile(self.number, &self.model)?;
+        }
+        for &id in &self.sent {
+            session.write(self.number, id, &model[id])?;
+        }
+        session.run(self.number)?;
+        (self.fetched.iter()).try_for_each(|&id| session.read(self.number, id, &mut model[id]))
+    }
+}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        self.device.lock().release(self.number);
+    }
+}

@@ -1,0 +1,222 @@
+//! A worker with an open context: builds graphs in it, and runs them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustc_hash::FxHashSet;
+
+use super::Settings;
+use super::worker::Worker;
+use crate::device::bridge::{Code, Dialect, Driver, Message, Received};
+use crate::model::{Model, OperationId, Policy, TensorId, TensorNode};
+use crate::{Bytes, Error, ErrorKind, Result, TensorAttribute};
+
+/// A graph's number, which no other graph of any session has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct GraphNumber(usize);
+
+pub(super) struct Session {
+    worker: Worker,
+    pub(super) dialect: Dialect,
+    pub(super) driver: Driver,
+    infers_layouts: bool,
+    graphs: FxHashSet<GraphNumber>,
+}
+
+impl GraphNumber {
+    pub(super) fn next() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn message(self, code: Code) -> Message {
+        Message::new(code).count(self.0)
+    }
+}
+
+impl Session {
+    pub(super) fn open(settings: &Settings) -> Result<Self> {
+        let unavailable = |error: Error| Error::new(ErrorKind::Unavailable, error);
+        let mut worker = Worker::start(settings)?;
+        let greeting = worker.receive("its start").map_err(|error| {
+            match error.to_string().contains("undefined symbol: _ZN3tim") {
+                true => error!(Unavailable, "{}\n{error}", Dialect::mismatch("the library")),
+                false => unavailable(error),
+            }
+        })?;
+        let dialect = Dialect::read(greeting)?;
+        let request = Message::new(Code::CreateContext).count(settings.index);
+        let reply = worker.call("Context::Create", request);
+        let driver = Driver::read(&mut reply.map_err(unavailable)?)?;
+        check_device(&driver, settings.index)?;
+        Ok(Self {
+            worker,
+            dialect,
+            driver,
+            infers_layouts: settings.infers_layouts,
+            graphs: FxHashSet::default(),
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.worker.has_ended()
+    }
+
+    pub(super) fn has(&self, graph: GraphNumber) -> bool {
+        self.graphs.contains(&graph)
+    }
+
+    pub(super) fn compile(&mut self, graph: GraphNumber, model: &Model) -> Result<()> {
+        let compiled = self
+            .build(graph, model)
+            .and_then(|()| self.call(graph, Code::Compile));
+        compiled.map(drop).inspect_err(|_| self.release(graph))
+    }
+
+    /// Uses a graph of its own, because the driver crashes on one that is compiled.
+    pub(super) fn compile_to_binary(&mut self, model: &Model) -> Result<Bytes> {
+        let graph = GraphNumber::next();
+        let binary = (self.build(graph, model))
+            .and_then(|()| self.call(graph, Code::CompileToBinary)?.bytes());
+        self.release(graph);
+        binary
+    }
+
+    pub(super) fn write(
+        &mut self,
+        graph: GraphNumber,
+        id: TensorId,
+        tensor: &TensorNode,
+    ) -> Result<()> {
+        let message = with_data(graph.message(Code::CopyDataToTensor).count(id.0), tensor)?;
+        let reply = self.worker.call("CopyDataToTensor", message);
+        reply.map(drop).map_err(|error| error.at(tensor.describe()))
+    }
+
+    pub(super) fn run(&mut self, graph: GraphNumber) -> Result<()> {
+        self.worker.clear_log();
+        self.call(graph, Code::Run).map(drop)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        graph: GraphNumber,
+        id: TensorId,
+        tensor: &mut TensorNode,
+    ) -> Result<()> {
+        let size = tensor.spec.checked_byte_size()?;
+        let message = graph
+            .message(Code::CopyDataFromTensor)
+            .count(id.0)
+            .count(size);
+        let reply = self.worker.call("CopyDataFromTensor", message);
+        (reply.and_then(|mut reply| tensor.write(&reply.bytes()?)))
+            .map_err(|error| error.at(tensor.describe()))
+    }
+
+    pub(super) fn release(&mut self, graph: GraphNumber) {
+        if self.graphs.remove(&graph) && !self.has_ended() {
+            // If this crashes the driver, the next call gets a new worker.
+            let _ = self.call(graph, Code::ReleaseGraph);
+        }
+    }
+
+    fn call(&mut self, graph: GraphNumber, code: Code) -> Result<Received> {
+        self.worker.call(&format!("{code:?}"), graph.message(code))
+    }
+
+    fn build(&mut self, graph: GraphNumber, model: &Model) -> Result<()> {
+        self.worker.clear_log();
+        let message = graph
+            .message(Code::CreateGraph)
+            .word(model.options.relax_mode.into());
+        self.worker.call("CreateGraph", message)?;
+        self.graphs.insert(graph);
+        for (id, tensor) in model.each_tensor() {
+            (self.create_tensor(graph, id, tensor)).map_err(|error| error.at(tensor.describe()))?;
+        }
+        for (id, operation) in model.each_operation() {
+            (self.create_operation(graph, id, model))
+                .map_err(|error| error.at(operation.describe()))?;
+        }
+        if self.infers_layouts {
+            self.call(graph, Code::LayoutInference)?;
+        }
+        Ok(())
+    }
+
+    fn create_tensor(
+        &mut self,
+        graph: GraphNumber,
+        id: TensorId,
+        tensor: &TensorNode,
+    ) -> Result<()> {
+        if tensor.placeholder {
+            return self.call(graph, Code::CreateTensorPlaceHolder).map(drop);
+        }
+        let message = self
+            .dialect
+            .put_spec(graph.message(Code::CreateTensor), &tensor.spec)?;
+        self.worker
+            .call("CreateTensor", with_data(message, tensor)?)?;
+        if tensor.scalar {
+            let message = graph.message(Code::SetScalar).count(id.0).word(1);
+            self.worker.call("SetScalar", message)?;
+        }
+        Ok(())
+    }
+
+    fn create_operation(
+        &mut self,
+        graph: GraphNumber,
+        id: OperationId,
+        model: &Model,
+    ) -> Result<()> {
+        let node = &model[id];
+        let message = self
+            .dialect
+            .put_op(graph.message(Code::CreateOperation), &node.op)?;
+        self.worker.call("CreateOperation", message)?;
+        for (code, tensors) in [
+            (Code::BindInputs, &node.inputs),
+            (Code::BindOutputs, &node.outputs),
+        ] {
+            let message = graph.message(code).count(id.0).count(tensors.len());
+            let message = tensors
+                .iter()
+                .fold(message, |message, id| message.count(id.0));
+            self.worker.call(&format!("{code:?}"), message)?;
+        }
+        // Constructors set a policy of their own, such as pooling's rounding of sizes.
+        if node.policy != Policy::default() {
+            let message = graph.message(Code::SetRoundingPolicy).count(id.0);
+            let message = self.dialect.put_policy(message, &node.policy)?;
+            self.worker.call("SetRoundingPolicy", message)?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds a tensor's content. Zeros are sent too, so that no result depends on an earlier graph.
+fn with_data(message: Message, tensor: &TensorNode) -> Result<Message> {
+    Ok(match &tensor.data {
+        _ if tensor.spec.attribute == TensorAttribute::Transient => message.bytes(&[]),
+        Some(data) => message.bytes(data),
+        None => message.bytes(&crate::Buffer::zeroed(tensor.spec.checked_byte_size()?)?),
+    })
+}
+
+fn check_device(driver: &Driver, index: usize) -> Result<()> {
+    if index >= driver.count {
+        return Err(error!(
+            Unavailable,
+            "there is no npu{index}: the driver has {} NPU(s)", driver.count
+        ));
+    }
+    match &driver.requested_chip {
+        Some(chip) if *chip != driver.identity.chip => Err(error!(
+            Unavailable,
+            "the simulator has no chip {chip:?}; set VSIMULATOR_CONFIG to one that it has, such as VIP9000NANOS_PID0XC5"
+        )),
+        _ => Ok(()),
+    }
+}

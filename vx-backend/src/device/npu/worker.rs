@@ -1,0 +1,186 @@
+//! The child process in which the driver runs, so that its crashes and hangs become errors.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use super::{Settings, TIMEOUT_VARIABLE, WORKER_VARIABLE};
+use crate::device::bridge::{Code, Message, Part, Received, Sdk, simulator_name};
+use crate::device::{command_in, variable};
+use crate::{Error, Result};
+
+/// How many of the driver's last lines an error repeats, and how far back it looks for them.
+const LOG_LINES: usize = 8;
+const LOG_BYTES: u64 = 8192;
+/// How long a worker has to clean up after its input is closed.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub(super) struct Worker {
+    child: Child,
+    stream: BufReader<UnixStream>,
+    /// What the driver has printed.
+    log: File,
+    timeout: Duration,
+    has_ended: bool,
+}
+
+impl Worker {
+    /// Starts a worker. Its first message is its greeting.
+    pub(super) fn start(settings: &Settings) -> Result<Self> {
+        let mut command = command()?;
+        command.args(simulator_name(&settings.chip));
+        let program = command.get_program().to_owned();
+        Self::spawn(command, settings.timeout).map_err(|cause| {
+            error!(
+                Unavailable,
+                "the worker `{}` cannot be started: {cause}",
+                program.display()
+            )
+        })
+    }
+
+    fn spawn(mut command: Command, timeout: Duration) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(timeout))?;
+        ours.set_write_timeout(Some(timeout))?;
+        let log = tempfile::Builder::new()
+            .append(true)
+            .tempfile()?
+            .into_file();
+        command.stdin(OwnedFd::from(theirs.try_clone()?));
+        command
+            .stdout(OwnedFd::from(theirs))
+            .stderr(log.try_clone()?);
+        Ok(Self {
+            child: command.spawn()?,
+            stream: BufReader::new(ours),
+            log,
+            timeout,
+            has_ended: false,
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Forgets what the driver has printed, so that an error shows only what belongs to it.
+    pub(super) fn clear_log(&self) {
+        // At worst, an error shows older lines too.
+        let _ = self.log.set_len(0);
+    }
+
+    /// Makes a call. `what` completes "the driver crashed in".
+    pub(super) fn call(&mut self, what: &str, message: Message) -> Result<Received> {
+        match message.send(self.stream.get_ref()) {
+            Err(cause) if is_timeout(&cause) => Err(self.lost(what, &cause)),
+            // A worker that has died may have said how.
+            _ => self.receive(what),
+        }
+    }
+
+    pub(super) fn receive(&mut self, what: &str) -> Result<Received> {
+        let mut reply =
+            Received::read(&mut self.stream).map_err(|cause| self.lost(what, &cause))?;
+        match reply.code {
+            Code::Failed => Err(self.with_log(error!(Refused, "the driver refused {what}"))),
+            Code::Died => {
+                self.stop();
+                let status = ExitStatus::from_raw(reply.word()? as i32);
+                Err(self.with_log(error!(
+                    Crashed,
+                    "the driver crashed in {what} with {status}"
+                )))
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    /// Ends a worker that did not answer, and says why it did not.
+    fn lost(&mut self, what: &str, cause: &io::Error) -> Error {
+        let status = self.stop().map(|status| format!(" with {status}"));
+        self.with_log(if is_timeout(cause) {
+            error!(
+                TimedOut,
+                "the driver hung in {what}: no answer in {:?} ({TIMEOUT_VARIABLE} sets the limit)",
+                self.timeout
+            )
+        } else if cause.kind() == io::ErrorKind::InvalidData {
+            error!(Unavailable, "the worker cannot be understood: {cause}")
+        } else {
+            // A crash of the driver is reported by the worker, so this is a lost connection.
+            let status = status.unwrap_or_default();
+            error!(Unavailable, "the worker ended in {what}{status}")
+        })
+    }
+
+    /// Closes the worker's input, upon which it kills the driver and removes its folder.
+    fn stop(&mut self) -> Option<ExitStatus> {
+        self.has_ended = true;
+        let _ = self.stream.get_ref().shutdown(Shutdown::Both);
+        let start = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let _ = self.child.kill();
+        self.child.wait().ok()
+    }
+
+    fn with_log(&self, error: Error) -> Error {
+        let (mut log, mut tail) = (&self.log, Vec::new());
+        let size = log.metadata().map_or(0, |file| file.len());
+        let start = SeekFrom::Start(size.saturating_sub(LOG_BYTES));
+        let _ = log.seek(start).and_then(|_| log.read_to_end(&mut tail));
+        let text = String::from_utf8_lossy(&tail);
+        let mut lines: Vec<_> = text.lines().map(str::trim).collect();
+        lines.retain(|line| !line.is_empty());
+        lines.dedup();
+        if lines.is_empty() {
+            return error;
+        }
+        let last = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
+        let last: String = last
+            .map(|line| format!("\n    {}", line.replace(char::is_control, " ")))
+            .collect();
+        Error::new(
+            error.kind(),
+            format_args!("{error}; its last messages:{last}"),
+        )
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn is_timeout(cause: &io::Error) -> bool {
+    use io::ErrorKind::{TimedOut, WouldBlock};
+    matches!(cause.kind(), TimedOut | WouldBlock)
+}
+
+/// The command in `VXTRACE_WORKER`, or the bridge's own worker with the SDK's libraries in reach.
+fn command() -> Result<Command> {
+    if let Some(words) = command_in(WORKER_VARIABLE)? {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        return Ok(command);
+    }
+    let mut command = Command::new(Part::Worker.locate()?);
+    let inherited = variable("LD_LIBRARY_PATH");
+    let folders = inherited.iter().flat_map(std::env::split_paths);
+    if let Ok(path) = std::env::join_paths(folders.chain(Sdk::library_folders())) {
+        command.env("LD_LIBRARY_PATH", path);
+    }
+    // The simulator reads headers from there, after the worker has changed its folder.
+    if let Some(Ok(folder)) = variable("VIVANTE_SDK_DIR").map(std::path::absolute) {
+        command.env("VIVANTE_SDK_DIR", folder);
+    }
+    Ok(command)
+}
