@@ -26,6 +26,8 @@ pub struct TensorInfo {
     pub shape: Shape,
     /// What its integers stand for. Floats are never quantized.
     pub quantization: Quantization,
+    /// Whether the application marked it as a single value, which adds no dimension to a result.
+    pub scalar: bool,
 }
 
 /// An operand to read. Its bytes are aligned for their type, and a 4-bit element has a byte.
@@ -57,6 +59,7 @@ impl TensorInfo {
             data_type,
             shape,
             quantization: Quantization::default(),
+            scalar: false,
         }
     }
 

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::transpose::{Line, copy_plane};
 use super::{Input, Movement, Output, Shape};
+use crate::Result;
 
 /// A walk over a flat array: element `[i, j, ...]` of the view is at
 /// `offset + i * strides[0] + j * strides[1] + ...`.
@@ -194,13 +195,61 @@ impl Movement for Strided {
 
 impl Output<'_> {
     /// Takes the values that `view` picks from `input`, bit for bit where the two encode alike.
-    pub fn copy_view(&mut self, input: &Input, view: &Strided) {
-        match self.encodes_like(input).then(|| self.element_size()) {
-            Some(1) => view.gather_into::<u8>(input.elements(), self.elements_mut()),
-            Some(2) => view.gather_into::<u16>(input.elements(), self.elements_mut()),
-            Some(4) => view.gather_into::<u32>(input.elements(), self.elements_mut()),
-            Some(_) => view.gather_into::<u64>(input.elements(), self.elements_mut()),
-            None => self.store(&view.gather(&input.values::<f64>())),
+    pub fn copy_view(&mut self, input: &Input, view: &Strided) -> Result<()> {
+        self.rearrange(&[*input], 0.0, view)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A transposed, sliced and mirrored view of a tensor, and the number of its elements.
+    fn views() -> impl Strategy<Value = (Strided, usize)> {
+        let size = prop_oneof![1..5usize, 7..20usize, 125..140usize];
+        let axis = (
+            size,
+            prop::sample::select(&[1, 1, 1, 1, -1, 2, 3, -2][..]),
+            any::<u8>(),
+        );
+        let view = |axes: Vec<(usize, isize, u8)>| {
+            let shape: Shape = axes.iter().map(|axis| axis.0).collect();
+            let mut view = Strided::dense(&shape);
+            for (axis, &(size, step, _)) in axes.iter().enumerate() {
+                let start = if step < 0 { size - 1 } else { 0 };
+                view = view.slice(axis, start, size.div_ceil(step.unsigned_abs()), step);
+            }
+            let mut order: Vec<_> = (0..axes.len()).collect();
+            order.sort_by_key(|&axis| axes[axis].2);
+            (view.permute(&order), shape.iter().product())
+        };
+        prop::collection::vec(axis, 0..=4)
+            .prop_map(view)
+            .prop_filter("too large", |(_, count)| *count < 60_000)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(0),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn every_order_of_copying_follows_the_definition((view, count) in views()) {
+            let source: Vec<usize> = (0..count).collect();
+            let place = |mut flat: usize| {
+                let mut place = view.offset as isize;
+                for (&len, &stride) in view.shape.iter().zip(&view.strides) {
+                    place += (flat % len) as isize * stride;
+                    flat /= len;
+                }
+                place as usize
+            };
+            let expected: Vec<_> = (0..view.shape.iter().product()).map(place).collect();
+            prop_assert!(view.gather(&source) == expected);
         }
     }
 }

@@ -200,7 +200,12 @@ impl Planner {
     fn specs(&self, ids: &[TensorId]) -> Specs {
         let tensors = ids.iter().map(|&id| &self.model[id]);
         tensors
-            .map(|tensor| (!tensor.placeholder).then(|| TensorInfo::from(&tensor.spec)))
+            .map(|tensor| {
+                (!tensor.placeholder).then(|| TensorInfo {
+                    scalar: tensor.scalar,
+                    ..TensorInfo::from(&tensor.spec)
+                })
+            })
             .collect::<Operands<_>>()
     }
 

@@ -80,8 +80,8 @@ impl Operator for Select {
         let view = |place: usize| Strided::dense(&inputs[place].shape).broadcast(&info.shape);
         let bytes = &mut Buffer::zeroed(info.byte_size())?;
         let mut chosen = Output { info, bytes };
-        chosen.copy_view(&inputs[1], &view(1));
-        output.copy_view(&inputs[2], &view(2));
+        chosen.copy_view(&inputs[1], &view(1))?;
+        output.copy_view(&inputs[2], &view(2))?;
 
         let (condition, size) = (inputs[0].values::<f32>(), info.element_size());
         let pairs = output.bytes.chunks_mut(size).zip(chosen.bytes.chunks(size));

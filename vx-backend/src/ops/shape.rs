@@ -29,7 +29,7 @@ macro_rules! viewing {
             }
 
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-                outputs[0].rearrange(&[inputs[0]], 0.0, &self.view(&inputs[0])?.1)
+                outputs[0].copy_view(&inputs[0], &self.view(&inputs[0])?.1)
             }
         }
     };
@@ -145,6 +145,15 @@ impl Squeeze {
             .zip(kept)
             .filter_map(|(&size, kept)| kept.then_some(size));
         Ok(at_least_a_vector(sizes.collect()))
+    }
+}
+
+/// The dimensions that an operand gives to a result: none, if it is marked as a scalar.
+pub(super) fn dimensions(operand: &TensorInfo) -> &[usize] {
+    if operand.scalar && operand.count() == 1 {
+        &[]
+    } else {
+        &operand.shape
     }
 }
 

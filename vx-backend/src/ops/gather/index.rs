@@ -4,7 +4,7 @@ use vxtrace_tracer::Traceable;
 
 use super::{Tuples, nearest};
 use crate::kernel::{Inputs, Outputs, Picks, Shape, Specs, Strided};
-use crate::ops::shape::at_least_a_vector;
+use crate::ops::shape::{at_least_a_vector, dimensions};
 use crate::{Operator, Port, Result, Signature};
 
 const GATHERING: Signature = Signature::new(&[Port::Required("input"), Port::Required("indices")]);
@@ -30,8 +30,8 @@ impl Operator for Gather {
         let (inside, outside) = (&input.shape[..axis], &input.shape[axis + 1..]);
         let own = usize::try_from(batch_dims)
             .ok()
-            .and_then(|shared| indices.rank().checked_sub(shared));
-        let Some(own) = own.filter(|&own| outside.ends_with(&indices.shape[own..])) else {
+            .and_then(|shared| dimensions(indices).len().checked_sub(shared));
+        let Some(own) = own.filter(|&own| outside.ends_with(&dimensions(indices)[own..])) else {
             return Err(error!(
                 Invalid,
                 "batch_dims is {batch_dims}, and {input} outside axis {axis} does not share so many dimensions with the indices {indices}"

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use vxtrace_tracer::Traceable;
 
 use crate::kernel::{Inputs, Movement, Outputs, Shape, Specs, Strided};
-use crate::ops::shape::{at_least_a_vector, positive};
+use crate::ops::shape::{at_least_a_vector, dimensions, positive};
 use crate::{Operator, Port, Result, Signature};
 
 const JOINING: Signature = Signature::new(&[Port::Many("inputs")]);
@@ -72,7 +72,7 @@ impl Operator for Stack {
             "input_cnt is {count}, and {bound} inputs are bound"
         );
         ensure!(
-            axis <= first.rank(),
+            axis <= dimensions(first).len(),
             "axis {axis} is past the dimensions of {first}"
         );
         for (place, input) in inputs.iter().enumerate() {
@@ -81,7 +81,7 @@ impl Operator for Stack {
                 "input 0 is {first}, and input {place} is {input}"
             );
         }
-        let mut shape = first.shape.clone();
+        let mut shape = dimensions(first).to_vec();
         shape.insert(axis, bound);
         Ok(vec![shape])
     }
@@ -212,11 +212,7 @@ fn cut(inputs: &Inputs, outputs: &mut Outputs, axis: usize) -> Result<()> {
     let (sizes @ [inside, _, outside], mut start) = (inputs[0].around(axis), 0);
     for output in outputs.iter_mut() {
         let len = output.count() / (inside * outside);
-        output.rearrange(
-            &[inputs[0]],
-            0.0,
-            &Strided::dense(&sizes).slice(1, start, len, 1),
-        )?;
+        output.copy_view(&inputs[0], &Strided::dense(&sizes).slice(1, start, len, 1))?;
         start += len;
     }
     Ok(())

@@ -20,7 +20,7 @@ macro_rules! slicing {
 
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
                 let (_, view) = self.view(&inputs[0], &outputs[0])?;
-                outputs[0].rearrange(&[inputs[0]], 0.0, &view)
+                outputs[0].copy_view(&inputs[0], &view)
             }
         }
     };
