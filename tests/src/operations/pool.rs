@@ -208,7 +208,7 @@ fn indexed_scene(rng: &mut Rng, types: &[DataType]) -> (Scene<2>, PadType, Round
 }
 
 /// A WHCN array in `layout`.
-fn arranged(array: Array, layout: DataLayout) -> Array {
+pub(super) fn arranged(array: Array, layout: DataLayout) -> Array {
     let (DataLayout::CWHN, &[width, height, channels, batch]) = (layout, &array.shape[..]) else {
         return array;
     };

@@ -1,0 +1,111 @@
+//! The decoding of tiny YOLOv4's two heads.
+
+use vxtrace_tracer::Traceable;
+
+use crate::Port::Required;
+use crate::kernel::{Inputs, Outputs, Shape, Specs};
+use crate::{Operator, Result, Signature};
+
+const CLASSES: usize = 80;
+/// The channels of one anchor: a box, how sure it is of an object, and the classes.
+const CHANNELS: usize = 4 + 1 + CLASSES;
+/// A centre's logistic is stretched by this much about 0.5, so that it reaches a cell's edges.
+const STRETCH: f64 = 1.05;
+
+/// One of the network's outputs.
+struct Head {
+    /// Where it is bound. Its grid is bound two places on.
+    place: usize,
+    /// The pixels along a side of a cell.
+    stride: f64,
+    /// The width and height of each anchor, in pixels.
+    anchors: [[f64; 2]; 3],
+}
+
+/// In the order of the results.
+const HEADS: [Head; 2] = [
+    Head {
+        place: 1,
+        stride: 16.0,
+        anchors: [[23.0, 27.0], [37.0, 58.0], [81.0, 82.0]],
+    },
+    Head {
+        place: 0,
+        stride: 32.0,
+        anchors: [[81.0, 82.0], [135.0, 169.0], [344.0, 319.0]],
+    },
+];
+
+/// The class scores and the boxes that the two heads of tiny YOLOv4 stand for.
+///
+/// A head is `[width, height, 255, 1]`, and its grid `[width, height, 2, 1]` holds each cell's column
+/// and row. There is a result for each cell of each of three anchors, of the fine head first: 80
+/// scores, and a box's centre, width and height in pixels.
+#[derive(Clone, Debug, PartialEq, Traceable)]
+pub struct TinyYolov4Postprocess;
+
+impl Operator for TinyYolov4Postprocess {
+    fn signature(&self) -> Signature {
+        Signature::new(&[
+            Required("coarse_head"),
+            Required("fine_head"),
+            Required("coarse_grid"),
+            Required("fine_grid"),
+        ])
+        .outputs(&[Required("scores"), Required("boxes")])
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        let mut results = 0;
+        for Head { place, anchors, .. } in HEADS {
+            let (head, grid) = (&inputs[place], &inputs[place + 2]);
+            let ([cells, channels, batch], wanted) = (head.around(2), anchors.len() * CHANNELS);
+            ensure!(
+                channels == wanted && batch == 1,
+                "input {place} is {head}, and a head has {wanted} channels and a batch of 1"
+            );
+            ensure!(
+                grid.around(2) == [cells, 2, 1],
+                "input {} is {grid}, and should have 2 channels for the cells of {head}",
+                place + 2
+            );
+            results += anchors.len() * cells;
+        }
+        Ok(vec![vec![CLASSES, results, 1], vec![4, results, 1]])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        let (mut scores, mut boxes) = (Vec::new(), Vec::new());
+        for Head {
+            place,
+            stride,
+            anchors,
+        } in HEADS
+        {
+            let (head, grid) = (
+                inputs[place].values::<f64>(),
+                inputs[place + 2].values::<f64>(),
+            );
+            let cells = grid.len() / 2;
+            for (channels, anchor) in head.chunks(CHANNELS * cells).zip(anchors) {
+                for cell in 0..cells {
+                    let at = |channel: usize| channels[channel * cells + cell];
+                    let offset = |axis| (logistic(at(axis)) - 0.5) * STRETCH + 0.5;
+                    boxes.extend(
+                        [0, 1].map(|axis| (grid[axis * cells + cell] + offset(axis)) * stride),
+                    );
+                    boxes.extend([0, 1].map(|axis| libm::exp(at(2 + axis)) * anchor[axis]));
+                    let object = logistic(at(4));
+                    scores.extend((5..CHANNELS).map(|class| object * logistic(at(class))));
+                }
+            }
+        }
+        outputs[0].store(&scores);
+        outputs[1].store(&boxes);
+        Ok(())
+    }
+}
+
+fn logistic(value: f64) -> f64 {
+    1.0 / (1.0 + libm::exp(-value))
+}
