@@ -2,7 +2,7 @@ use fastrand::Rng;
 use vx_backend::{DataType, Op, Quantization, ops};
 
 use super::pick;
-use super::shape::{any_data, data, list, moved, moving};
+use super::shape::{any_data, data, list, moved, moving, rescales};
 use crate::{Array, Generator, NUMBERS, Problem, random_shape};
 
 pub const GENERATORS: &[Generator] = &[
@@ -40,13 +40,17 @@ fn gather(rng: &mut Rng) -> Problem {
         batch_dims: batch.len() as i32,
     };
     let shape = [&inside[..], &own, &outside, &batch].concat();
+    let is_refused = axis == 0 && input.data_type != DataType::Float32;
     let problem = moving(rng, op, input, &shape, |index| {
         let (inner, rest) = index.split_at(axis);
         let (which, outer) = rest.split_at(own.len());
         let picked = place(&indices, &[which, &outer[outside.len()..]].concat(), size);
         [inner, &[picked], outer].concat()
     });
-    problem.input(indices)
+    problem.input(indices).driver_fault(
+        is_refused,
+        "along axis 0, only float32 compiles: _gather_axis0_initializer fails",
+    )
 }
 
 fn gather_elements(rng: &mut Rng) -> Problem {
@@ -121,7 +125,12 @@ fn gather_nd(rng: &mut Rng) -> Problem {
         let (&number, inner) = index.split_last().unwrap();
         [inner, &tuples.places[number]].concat()
     });
-    problem.input(tuples.indices())
+    let mut indices = tuples.indices();
+    indices
+        .values
+        .chunks_mut(indices.shape[0])
+        .for_each(<[_]>::reverse);
+    problem.input(indices)
 }
 
 fn scatter_nd(rng: &mut Rng) -> Problem {
@@ -131,13 +140,21 @@ fn scatter_nd(rng: &mut Rng) -> Problem {
     let expected = Array::from_fn(&tuples.shape, |index| {
         tuples.updates_at(&updates, index).iter().sum()
     });
-    let expected = moved(rng, &updates, expected);
+    let (expected, data_type) = (moved(rng, &updates, expected), updates.data_type);
     Problem::new(ops::ScatterND {
         shape: list(&tuples.shape),
     })
     .input(tuples.indices())
     .input(updates)
     .output(expected)
+    .driver_fault(
+        data_type.bits() == 8,
+        "in 8 bits, places without an update can miss the zero point",
+    )
+    .driver_fault(
+        !distinct && !data_type.is_float(),
+        "quantized updates to one place add their zero points, and wrap",
+    )
 }
 
 fn scatter_update(rng: &mut Rng) -> Problem {
@@ -176,18 +193,36 @@ fn one_hot(rng: &mut Rng) -> Problem {
         f64::from(if marked { on_value } else { off_value })
     });
     let data_type = pick(rng, &[NUMBERS, &[DataType::Int32]].concat());
+    let inside = |axes: usize| indices.shape[..axes].iter().product::<usize>();
+    let is_misplaced = inside(axis) * inside(indices.shape.len() - axis) != indices.values.len();
     Problem::new(op)
         .input(indices)
         .output(expected.fitted(data_type))
+        .driver_fault(
+            data_type == DataType::Int16 && off_value < 0.0,
+            "in int16, a negative off_value gives the greatest value",
+        )
+        .driver_fault(
+            is_misplaced,
+            "it counts the elements outside the axis over the innermost dimensions",
+        )
 }
 
-/// The problem, without inputs yet, that gives these rows of a table, or zeros.
+/// The problem, without inputs yet, that gives these rows of a table, or stored zeros.
 fn looking_up(rng: &mut Rng, op: impl Into<Op>, table: &Array, rows: &[Option<usize>]) -> Problem {
     let rank = table.shape.len() - 1;
     let expected = Array::from_fn(&[&table.shape[..rank], &[rows.len()]].concat(), |index| {
-        rows[index[rank]].map_or(0.0, |row| table.at(&[&index[..rank], &[row]].concat()))
+        rows[index[rank]].map_or(f64::NAN, |row| table.at(&[&index[..rank], &[row]].concat()))
     });
-    Problem::new(op).output(moved(rng, table, expected))
+    let mut expected = moved(rng, table, expected);
+    let (scale, zero_point) = expected.step(0);
+    for missing in expected.values.iter_mut().filter(|value| value.is_nan()) {
+        *missing = -zero_point * scale;
+    }
+    Problem::new(op).output(expected).driver_unsupported(
+        table.data_type == DataType::Int16,
+        "op_check refuses int16 tables",
+    )
 }
 
 fn embedding_lookup(rng: &mut Rng) -> Problem {
@@ -214,9 +249,20 @@ fn hashtable_lookup(rng: &mut Rng) -> Problem {
     });
     let hits = integers(&[rows.len()], |index| rows[index[0]].is_some().into());
     let hits = hits.stored_as(DataType::Uint8, Quantization::asymmetric(1.0, 0));
-    looking_up(rng, ops::HashtableLookup, &values, &rows)
+    let misses_in_int8 = values.data_type == DataType::Int8 && rows.contains(&None);
+    let problem = looking_up(rng, ops::HashtableLookup, &values, &rows)
         .input(lookups)
         .input(keys)
         .input(values)
-        .output(hits)
+        .output(hits);
+    let is_rescaled = rescales(&problem);
+    problem
+        .driver_fault(
+            is_rescaled,
+            "it copies the stored integers, whatever the output's scale",
+        )
+        .driver_fault(
+            misses_in_int8,
+            "int8 runs as uint8, so that a miss gives -128",
+        )
 }

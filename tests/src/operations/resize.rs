@@ -2,7 +2,7 @@ use fastrand::Rng;
 use vx_backend::{DataLayout, DataType, ResizeType, ops};
 
 use super::pick;
-use super::shape::{data, moved};
+use super::shape::{data, moved, rescales};
 use super::shuffle::{any_layout, four, laid_out};
 use crate::{Array, Generator, Problem};
 
@@ -31,6 +31,13 @@ impl Method {
             align_corners,
             half_pixel_centers,
         }
+    }
+
+    fn mark(self, problem: Problem) -> Problem {
+        problem.driver_unsupported(
+            self.resize_type == ResizeType::Area,
+            "AREA has no kernel: Compile fails, or the output stays unwritten",
+        )
     }
 
     /// A size of the input, that of the output, and the parameter that asks for it.
@@ -104,7 +111,14 @@ fn resize(rng: &mut Rng) -> Problem {
         layout,
     };
     let expected = moved(rng, &input, expected);
-    laid_out(Problem::new(op).input(input).output(expected), layout)
+    let is_int8_column = input.data_type == DataType::Int8 && width == 1;
+    let problem = method.mark(Problem::new(op).input(input).output(expected));
+    let is_wrong =
+        resize_type == ResizeType::NearestNeighbor && is_int8_column && rescales(&problem);
+    laid_out(problem, layout).driver_fault(
+        is_wrong,
+        "halving int8[3, 4, 2, 2] to another scale is wrong in 7 of 8 values",
+    )
 }
 
 fn resize_1d(rng: &mut Rng) -> Problem {
@@ -132,29 +146,22 @@ fn resize_1d(rng: &mut Rng) -> Problem {
         layout: DataLayout::WHCN,
     };
     let expected = moved(rng, &input, expected);
-    Problem::new(op).input(input).output(expected)
+    method.mark(Problem::new(op).input(input).output(expected))
 }
 
 fn spatial_transformer(rng: &mut Rng) -> Problem {
     let ([w, h, width, height], c) = ([(); 4].map(|()| rng.usize(2..=6)), rng.usize(1..=3));
-    let data_type = pick(
-        rng,
-        &[
-            DataType::Float16,
-            DataType::Uint8,
-            DataType::Int8,
-            DataType::Int16,
-        ],
-    );
+    let data_type = pick(rng, &[DataType::Float16, DataType::Uint8, DataType::Int8]);
     let input = Array::random(rng, &[w, h, c, 1], data_type, -4.0..=4.0);
-    let theta = Array::random(rng, &[6, 1], data_type, -1.0..=1.0);
+    let reach = pick(rng, &[0.3, 1.0]);
+    let theta = Array::random(rng, &[6, 1], data_type, -reach..=reach);
     let (mut fixed, align_corners) = ([(); 6].map(|()| rng.bool()), rng.bool());
     fixed[rng.usize(..6)] = false;
     let free: Vec<_> = (0..6)
         .filter(|&place| !fixed[place])
         .map(|place| theta.values[place])
         .collect();
-    let t = &theta.values;
+    let (t, mut fades_in) = (&theta.values, false);
     let expected = Array::from_fn(&[width, height, c, 1], |index| {
         let [x, y] = [(index[0], width), (index[1], height)].map(|(place, size)| {
             -1.0 + 2.0 * place as f64 / (size - usize::from(align_corners)) as f64
@@ -163,6 +170,7 @@ fn spatial_transformer(rng: &mut Rng) -> Problem {
             (t[3] * y + t[4] * x + t[5] + 1.0) / 2.0 * w as f64,
             (t[0] * y + t[1] * x + t[2] + 1.0) / 2.0 * h as f64,
         );
+        fades_in |= (-1.0..0.0).contains(&column.min(row));
         let hat = |position: f64, place: usize| (1.0 - (position - place as f64).abs()).max(0.0);
         let term = |at: Vec<usize>| {
             hat(column, at[0]) * hat(row, at[1]) * input.at(&[at[0], at[1], index[2]])
@@ -193,5 +201,5 @@ fn spatial_transformer(rng: &mut Rng) -> Problem {
         ..theta
     };
     let expected = moved(rng, &input, expected);
-    Problem::new(op).input(input).input(theta).output(expected)
+    Problem::new(op).input(input).input(theta).output(expected).driver_fault(fades_in, "samples less than a pixel left of or above the image are 0; on the other sides they fade")
 }

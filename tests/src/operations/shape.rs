@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use vx_backend::{Op, ops};
+use vx_backend::{DataType, Op, ops};
 
 use super::pick;
 use crate::{Array, Generator, NUMBERS, Problem, random_shape};
@@ -24,6 +24,29 @@ pub(super) fn moved(rng: &mut Rng, input: &Array, expected: Array) -> Array {
         0 => expected.fitted(input.data_type),
         _ => expected.stored_like(input),
     }
+}
+
+/// Whether the first output has another scale than the last input.
+pub(super) fn rescales(problem: &Problem) -> bool {
+    let (input, _) = problem.inputs.iter().flatten().last().unwrap();
+    input.quantization != first_output(problem).quantization
+}
+
+pub(super) fn first_output(problem: &Problem) -> &Array {
+    problem.outputs[0].as_ref().unwrap()
+}
+
+/// Marks a problem that the driver gives to its tensor processor.
+pub(super) fn on_tensor_processor(problem: Problem) -> Problem {
+    let is_one_pixel = first_output(&problem)
+        .shape
+        .iter()
+        .take(3)
+        .all(|&size| size == 1);
+    problem.driver_fault(
+        is_one_pixel,
+        "the simulator aborts: TP output needs to be more than one pixel",
+    )
 }
 
 /// The problem whose output, at each index of `shape`, is `input` at `source(index)`.
@@ -96,6 +119,7 @@ fn transpose(rng: &mut Rng) -> Problem {
     let mut order: Vec<_> = (0..input.shape.len()).collect();
     rng.shuffle(&mut order);
     let shape: Vec<_> = order.iter().map(|&axis| input.shape[axis]).collect();
+    let is_refused = input.data_type == DataType::Float32 && order == [3, 0, 2, 1] && shape[3] == 1;
     moving(
         rng,
         ops::Transpose { perm: list(&order) },
@@ -105,6 +129,10 @@ fn transpose(rng: &mut Rng) -> Problem {
             let place = |axis| index[order.iter().position(|&own| own == axis).unwrap()];
             (0..index.len()).map(place).collect()
         },
+    )
+    .driver_fault(
+        is_refused,
+        "Compile fails, without a message, on float32[3, 1, 2, 5]",
     )
 }
 
@@ -140,6 +168,9 @@ fn tile(rng: &mut Rng) -> Problem {
         .zip(&multiples)
         .map(|(size, copies)| size * copies)
         .collect();
+    let idle = |axis: usize| multiples[axis] == 1;
+    let is_merged = (2..own.len())
+        .any(|axis| !idle(axis) && idle(axis - 1) && own[axis - 1] == 1 && idle(axis - 2));
     moving(
         rng,
         ops::Tile {
@@ -154,6 +185,10 @@ fn tile(rng: &mut Rng) -> Problem {
                 .map(|(place, size)| place % size)
                 .collect()
         },
+    )
+    .driver_fault(
+        is_merged,
+        "after a dimension of size 1, a tiled one is merged with those that are not",
     )
 }
 

@@ -1,9 +1,9 @@
 use fastrand::Rng;
 use vx_backend::ops::DepthToSpaceMode;
-use vx_backend::{DataLayout, ops};
+use vx_backend::{DataLayout, DataType, ops};
 
 use super::pick;
-use super::shape::{data, list, moved, moving};
+use super::shape::{data, list, moved, moving, on_tensor_processor};
 use crate::{Array, Generator, Problem, random_shape};
 
 pub const GENERATORS: &[Generator] = &[
@@ -60,7 +60,7 @@ fn space_to_depth(rng: &mut Rng) -> Problem {
             image,
         ]
     });
-    laid_out(problem, layout)
+    laid_out(on_tensor_processor(problem), layout)
 }
 
 fn depth_to_space(rng: &mut Rng) -> Problem {
@@ -81,7 +81,10 @@ fn depth_to_space(rng: &mut Rng) -> Problem {
         };
         vec![x / side, y / side, channel, image]
     });
-    laid_out(problem, layout)
+    laid_out(on_tensor_processor(problem), layout).driver_fault(
+        layout == DataLayout::CWHN && mode == DepthToSpaceMode::Crd,
+        "LayoutInference drops the mode",
+    )
 }
 
 /// Images, and the batches that their blocks make.
@@ -189,11 +192,14 @@ fn reorg(rng: &mut Rng) -> Problem {
             ..expected
         },
     );
-    Problem::new(ops::Reorg {
+    let is_unwritten = input.data_type == DataType::Float32 && side != 2;
+    let problem = Problem::new(ops::Reorg {
         stride: side as u32,
     })
     .input(input)
-    .output(expected)
+    .output(expected);
+    on_tensor_processor(problem)
+        .driver_fault(is_unwritten, "in float32, strides other than 2 give zeros")
 }
 
 fn shuffle_channel(rng: &mut Rng) -> Problem {
@@ -217,4 +223,5 @@ fn shuffle_channel(rng: &mut Rng) -> Problem {
             source
         },
     )
+    .driver_fault(index_axis < 0, "op_check can refuse a negative axis")
 }

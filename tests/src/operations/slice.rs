@@ -1,9 +1,11 @@
 use fastrand::Rng;
 use vx_backend::ops::PadMode;
-use vx_backend::{Op, ops};
+use vx_backend::{DataType, Op, ops};
 
 use super::pick;
-use super::shape::{any_data, data, list, moved, moving};
+use super::shape::{
+    any_data, data, first_output, list, moved, moving, on_tensor_processor, rescales,
+};
 use crate::{Array, Generator, Problem, random_shape};
 
 pub const GENERATORS: &[Generator] = &[
@@ -39,6 +41,8 @@ pub const GENERATORS: &[Generator] = &[
     signal_frame,
 ];
 
+const CONTIGUOUS_INT8: &str = "contiguous int8 pieces give garbage that changes from run to run";
+
 fn with(index: &[usize], axis: usize, place: usize) -> Vec<usize> {
     [&index[..axis], &[place], &index[axis + 1..]].concat()
 }
@@ -54,13 +58,20 @@ fn without(index: &[usize], axis: usize) -> Vec<usize> {
 /// The problem that takes these indices along each dimension.
 fn taking(rng: &mut Rng, op: impl Into<Op>, input: Array, taken: &[Vec<usize>]) -> Problem {
     let shape: Vec<_> = taken.iter().map(Vec::len).collect();
-    moving(rng, op, input, &shape, |index| {
+    let problem = moving(rng, op, input, &shape, |index| {
         index
             .iter()
             .zip(taken)
             .map(|(&place, taken)| taken[place])
             .collect()
-    })
+    });
+    let output = first_output(&problem);
+    let is_rescaled =
+        output.data_type == DataType::Int16 && output.values.len() <= 2 && rescales(&problem);
+    problem.driver_fault(
+        is_rescaled,
+        "one or two int16 elements can be rescaled wrongly",
+    )
 }
 
 fn reshaped(mut problem: Problem, shape: Vec<usize>) -> Problem {
@@ -94,7 +105,7 @@ fn slice(rng: &mut Rng) -> Problem {
 
 fn strided_slice(rng: &mut Rng) -> Problem {
     let input = any_data(rng, 1..=4);
-    let kept = rng.usize(..input.shape.len());
+    let (kept, mut runs_to_the_start) = (rng.usize(..input.shape.len()), false);
     let (mut op, mut taken, mut shape) = (ops::StridedSlice::default(), Vec::new(), Vec::new());
     for (axis, &size) in input.shape.iter().enumerate() {
         let shrinks = axis != kept && rng.u8(..4) == 0;
@@ -125,6 +136,7 @@ fn strided_slice(rng: &mut Rng) -> Problem {
         if end == size && rng.bool() {
             (stop, op.end_mask) = (0, op.end_mask | 1 << axis);
         }
+        runs_to_the_start |= stride < 0 && end == size;
         op.shrink_axis_mask |= i32::from(shrinks) << axis;
         op.begin_dims.push(begin);
         op.end_dims.push(stop);
@@ -137,7 +149,11 @@ fn strided_slice(rng: &mut Rng) -> Problem {
         shape.extend((!shrinks).then_some(indices.len()));
         taken.push(indices);
     }
-    reshaped(taking(rng, op, input, &taken), shape)
+    let is_refused = runs_to_the_start && op.shrink_axis_mask != 0;
+    reshaped(taking(rng, op, input, &taken), shape).driver_fault(
+        is_refused,
+        "shrinking beside a range that runs back through index 0 fails: Wrong shape '0'",
+    )
 }
 
 fn new_axis(rng: &mut Rng) -> Problem {
@@ -197,7 +213,12 @@ fn unstack(rng: &mut Rng) -> Problem {
         });
         problem = problem.output(moved(rng, &input, piece));
     }
-    problem.input(input)
+    let is_contiguous =
+        input.shape[axis] == 1 || input.shape[axis + 1..].iter().all(|&size| size == 1);
+    let is_garbled = is_contiguous && input.data_type == DataType::Int8;
+    problem
+        .input(input)
+        .driver_fault(is_garbled, CONTIGUOUS_INT8)
 }
 
 /// Inputs of one type, which have one scale or each its own.
@@ -248,6 +269,8 @@ fn stack(rng: &mut Rng) -> Problem {
     let expected = Array::from_fn(&inserted(&shape, axis, count), |index| {
         inputs[index[axis]].at(&without(index, axis))
     });
+    let is_garbled =
+        shape[axis..].iter().all(|&size| size == 1) && inputs[0].data_type == DataType::Int8;
     joining(
         rng,
         ops::Stack {
@@ -257,6 +280,7 @@ fn stack(rng: &mut Rng) -> Problem {
         inputs,
         expected,
     )
+    .driver_fault(is_garbled, CONTIGUOUS_INT8)
 }
 
 fn pad<T: Into<Op>>(
@@ -310,9 +334,14 @@ fn pad<T: Into<Op>>(
             .map_or(constant, |source| input.at(&source))
     });
     let expected = moved(rng, &input, expected);
-    Problem::new(op(list(&front), list(&back), mode))
+    let repeats_images = mode != PadMode::Constant && shape.get(3) != input.shape.get(3);
+    let problem = Problem::new(op(list(&front), list(&back), mode))
         .input(input)
-        .output(expected)
+        .output(expected);
+    on_tensor_processor(problem).driver_fault(
+        repeats_images,
+        "repeating along the fourth dimension gives zeros or garbage",
+    )
 }
 
 fn signal_frame(rng: &mut Rng) -> Problem {
@@ -346,5 +375,10 @@ fn signal_frame(rng: &mut Rng) -> Problem {
         axis: axis as u32,
     };
     let expected = moved(rng, &input, expected);
-    Problem::new(op).input(input).output(expected)
+    let problem = Problem::new(op).input(input).output(expected);
+    let is_rescaled = rescales(&problem);
+    problem.driver_fault(
+        is_rescaled,
+        "it copies the stored integers, whatever the output's scale",
+    )
 }

@@ -110,7 +110,8 @@ impl Operator for GatherElements {
 }
 
 /// Takes a slice for each tuple of indices. A tuple lies along the innermost dimension of the
-/// indices, and names the outermost dimensions of the input, outermost first.
+/// indices, and names the outermost dimensions of the input, innermost first: the reverse of
+/// TensorFlow's order, and of the scatters'.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct GatherNd;
 
@@ -127,10 +128,11 @@ impl Operator for GatherNd {
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        let (tuples, indices) = (
-            Tuples::new(&inputs[0].shape, &inputs[1])?,
-            inputs[1].integers(),
-        );
+        let tuples = Tuples::new(&inputs[0].shape, &inputs[1])?;
+        let mut indices = inputs[1].integers();
+        indices
+            .chunks_exact_mut(tuples.named.len())
+            .for_each(<[_]>::reverse);
         let slices = tuples.slices(&indices, |index, size| Some(nearest(index, size)));
         let shape = [tuples.slice_len(), tuples.named.iter().product()];
         outputs[0].rearrange(

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use vxtrace_tracer::Traceable;
 
 use super::nearest;
-use crate::kernel::{Input, Inputs, Output, Outputs, Picks, Shape, Specs, TensorInfo};
+use crate::kernel::{Inputs, Outputs, Picks, Shape, Specs, TensorInfo};
 use crate::ops::shape::positive;
 use crate::{DataType, Operator, Port, Result, Signature};
 
@@ -80,12 +80,12 @@ impl Operator for EmbeddingLookup {
             .integers()
             .into_iter()
             .map(|index| nearest(index, size));
-        take_rows(&inputs[1], rows.collect(), &mut outputs[0])
+        outputs[0].rearrange(&[inputs[1]], 0.0, &picking(&inputs[1], rows.collect()))
     }
 }
 
 /// Finds each lookup among the keys, and takes that slice of the values' outermost dimension, or
-/// zeros. The second output is 1 where it was found, and 0 elsewhere.
+/// stored zeros, whatever they stand for. The second output is 1 where it was found, else 0.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct HashtableLookup;
 
@@ -120,7 +120,9 @@ impl Operator for HashtableLookup {
             .map(|&row| f32::from(row != Picks::OUTSIDE))
             .collect();
         outputs[1].store(&hits);
-        take_rows(&inputs[2], rows, &mut outputs[0])
+        let encoding = &outputs[0].quantization;
+        let stored_zero = f64::from(encoding.scale(0)) * (0.0 - f64::from(encoding.zero_point(0)));
+        outputs[0].rearrange(&[inputs[2]], stored_zero, &picking(&inputs[2], rows))
     }
 }
 
@@ -135,10 +137,6 @@ fn rows_shape(table: &TensorInfo, rows: usize) -> Result<Shape> {
     Ok([row, &[rows]].concat())
 }
 
-fn take_rows(table: &Input, rows: Vec<usize>, output: &mut Output) -> Result<()> {
-    output.rearrange(
-        &[*table],
-        0.0,
-        &Picks::along(&table.shape, table.rank() - 1, rows),
-    )
+fn picking(table: &TensorInfo, rows: Vec<usize>) -> Picks {
+    Picks::along(&table.shape, table.rank() - 1, rows)
 }

@@ -40,7 +40,7 @@ fn nearest(index: i64, size: usize) -> usize {
 }
 
 /// How tuples of indices address a tensor. A tuple lies along the innermost dimension of the
-/// indices, and names the tensor's outermost dimensions, outermost first.
+/// indices, and names the tensor's outermost dimensions.
 struct Tuples<'a> {
     /// The shape of the slice that a tuple picks.
     slice: &'a [usize],
@@ -74,7 +74,8 @@ impl<'a> Tuples<'a> {
         self.slice.iter().product()
     }
 
-    /// The number of the slice that each tuple picks, with `place` for each of its indices.
+    /// The number of the slice that each tuple picks, with `place` for each of its indices. These
+    /// come outermost first.
     fn slices(
         &self,
         indices: &[i64],

@@ -1,6 +1,4 @@
-//! Scattering slices to the places that tuples of indices name, as [`GatherNd`] reads them.
-//!
-//! [`GatherNd`]: super::GatherNd
+//! Scattering slices to the places that tuples of indices name.
 
 use bytemuck::Pod;
 use vxtrace_tracer::Traceable;
@@ -10,7 +8,8 @@ use crate::kernel::{Input, Inputs, Movement, Outputs, Shape, Specs, TensorInfo};
 use crate::ops::shape::positive;
 use crate::{DataType, Operator, Port, Result, Signature};
 
-/// Adds slices to a tensor of zeros, at tuples of indices like those of `GatherNd`.
+/// Adds slices to a tensor of zeros, at tuples of indices. A tuple lies along the innermost
+/// dimension of the indices, and names the outermost dimensions of the output, outermost first.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct ScatterND {
     /// The shape of the output.
@@ -41,8 +40,8 @@ impl Operator for ScatterND {
     }
 }
 
-/// Replaces slices of a tensor, at tuples of indices like those of `GatherNd`. ONNX forbids naming
-/// a slice twice; on `cpu` the last update wins.
+/// Replaces slices of a tensor, at tuples of indices like those of [`ScatterND`]. ONNX forbids
+/// naming a slice twice; on `cpu` the last update wins.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 #[allow(non_camel_case_types, reason = "the name of the C++ class")]
 pub struct ScatterND_ONNX_V16;
