@@ -18,6 +18,32 @@ pub(super) const OPERATIONS: &[Entry] = &[
     Entry::of::<SpatialTransformer>(),
 ];
 
+/// Implements [`Operator`] for an operation whose method `targets` returns each axis that it
+/// resizes, with the name and the value of its parameter.
+macro_rules! resizing {
+    ($name:ident) => {
+        impl Operator for $name {
+            fn signature(&self) -> Signature {
+                Signature::UNARY
+            }
+
+            fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
+                let shape = resized_shape(&inputs[0], &outputs[0], self.factor, &self.targets())?;
+                Ok(vec![shape])
+            }
+
+            fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+                let sampling = Sampling {
+                    resize_type: self.resize_type,
+                    align_corners: self.align_corners,
+                    half_pixel_centers: self.half_pixel_centers,
+                };
+                resize(&inputs[0], &mut outputs[0], sampling)
+            }
+        }
+    };
+}
+
 /// Changes the width and height of images.
 ///
 /// As in TIM-VX, an output that has a declared shape sets the size, and samples are input size
@@ -40,43 +66,15 @@ pub struct Resize {
     /// `CWHN`, or `WHCN`, which any other stands for.
     pub layout: DataLayout,
 }
+resizing!(Resize);
 
 impl Resize {
-    fn axes(&self) -> [usize; 2] {
-        if self.layout == DataLayout::CWHN {
-            [1, 2]
-        } else {
-            [0, 1]
-        }
-    }
-}
-
-impl Operator for Resize {
-    fn signature(&self) -> Signature {
-        Signature::UNARY
-    }
-
-    fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
-        let [x, y] = self.axes();
-        let targets = [
+    fn targets(&self) -> [(usize, &str, i32); 2] {
+        let x = usize::from(self.layout == DataLayout::CWHN);
+        [
             (x, "target_width", self.target_width),
-            (y, "target_height", self.target_height),
-        ];
-        Ok(vec![resized_shape(
-            &inputs[0],
-            &outputs[0],
-            self.factor,
-            &targets,
-        )?])
-    }
-
-    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        let sampling = Sampling {
-            resize_type: self.resize_type,
-            align_corners: self.align_corners,
-            half_pixel_centers: self.half_pixel_centers,
-        };
-        resize(&inputs[0], &mut outputs[0], sampling)
+            (x + 1, "target_height", self.target_height),
+        ]
     }
 }
 
@@ -97,33 +95,14 @@ pub struct Resize1d {
     /// Ignored, as it is by TIM-VX and its layout inference.
     pub layout: DataLayout,
 }
+resizing!(Resize1d);
 
-impl Operator for Resize1d {
-    fn signature(&self) -> Signature {
-        Signature::UNARY
-    }
-
-    fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
-        let targets = [(0, "target_size", self.target_size)];
-        Ok(vec![resized_shape(
-            &inputs[0],
-            &outputs[0],
-            self.factor,
-            &targets,
-        )?])
-    }
-
-    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        let sampling = Sampling {
-            resize_type: self.resize_type,
-            align_corners: self.align_corners,
-            half_pixel_centers: self.half_pixel_centers,
-        };
-        resize(&inputs[0], &mut outputs[0], sampling)
+impl Resize1d {
+    fn targets(&self) -> [(usize, &str, i32); 1] {
+        [(0, "target_size", self.target_size)]
     }
 }
 
-/// `targets` has each resized axis, with the name and the value of its parameter.
 fn resized_shape(
     input: &TensorInfo,
     declared: &TensorInfo,
