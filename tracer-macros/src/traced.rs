@@ -122,9 +122,11 @@ fn wrap(function: &mut ImplItemFn, method: &Method, number: usize) -> ImplItemFn
             });
     let outputs = output_buffers(method);
     let (tag, receiver) = match method.receiver {
-        Receiver::None => (quote!(::core::option::Option::None), quote!()),
-        _ => (
-            quote!(::core::option::Option::Some(#support::Handle::tag(self))),
+        Receiver::None => (quote!(None), quote!()),
+        Receiver::Shared => (quote!(Some(#support::Handle::tag(self))), quote!(self,)),
+        // The hook holds the tag while the body holds the object.
+        Receiver::Exclusive => (
+            quote!(Some(&#support::Handle::tag(self).clone())),
             quote!(self,),
         ),
     };
@@ -136,7 +138,7 @@ fn wrap(function: &mut ImplItemFn, method: &Method, number: usize) -> ImplItemFn
         #(#conversions)*
         #support::hooked! {
             method = &<Self as #support::Traced>::METHODS[#number],
-            receiver = #tag,
+            receiver = ::core::option::Option::#tag,
             arguments = &[#(#arguments),*],
             __result = Self::#body(#receiver #(#names),*),
             outcome = #outcome,

@@ -22,7 +22,8 @@ macro_rules! __hooked {
         method = $method:expr, receiver = $receiver:expr, arguments = $arguments:expr,
         $result:ident = $body:expr, outcome = $outcome:expr, outputs = $outputs:expr
     ) => {{
-        let call = $crate::__support::enter($method, $receiver, $arguments);
+        let receiver = $receiver;
+        let call = $crate::__support::enter($method, receiver, $arguments);
         let $result = $body;
         if let Some(call) = call {
             call.leave($outcome, $outputs);

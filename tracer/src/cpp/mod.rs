@@ -1,1 +1,18 @@
+//! Calls as C++ statements: writing them, and reading them back.
 
+mod bind;
+mod construct;
+mod expression;
+mod lexer;
+mod literal;
+mod log;
+mod parser;
+mod scalar;
+mod spell;
+mod term;
+
+pub use literal::{is_identifier, write_string};
+pub use log::Log;
+pub(crate) use parser::{Parser, Script};
+pub(crate) use spell::long_arrays;
+pub use spell::{Spelling, Style};
