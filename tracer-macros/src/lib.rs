@@ -17,6 +17,8 @@ use syn::{Data, DeriveInput, Error, ItemImpl, parse_macro_input};
 /// |---|---|
 /// | `skip` | not traced; the traced methods that it calls are |
 /// | `cpp = "Name"` | its C++ name, when that is not the Rust name in `CamelCase` |
+/// | `name = "name"` | what traces store it under, when that is not the Rust name |
+/// | `read_as = "Name"` | its name in text that is read, when that is not the one written |
 /// | `comment` | C++ must not run it: its statement is written as a comment |
 /// | `run` | the end of this call is the end of a run |
 /// | `variable = "name"` | the stem of the variables that hold its results |

@@ -11,7 +11,10 @@ use crate::options::{each_option, plain_name, refuse_generics, string};
 
 pub struct Method {
     pub ident: Ident,
+    /// What traces store it under.
+    pub name: String,
     pub cpp: String,
+    pub read_as: Option<String>,
     pub comment: bool,
     pub run: bool,
     pub variable: Option<String>,
@@ -59,13 +62,18 @@ impl Method {
         let signature = &function.sig;
         let mut cpp = plain_name(&signature.ident).to_upper_camel_case();
         let (mut skip, mut comment, mut run, mut variable) = (false, false, false, None);
-        let known = ["skip", "cpp", "comment", "run", "variable"];
+        let (mut name, mut read_as) = (plain_name(&signature.ident), None);
+        let known = [
+            "skip", "name", "cpp", "read_as", "comment", "run", "variable",
+        ];
         each_option(&function.attrs, &known, |option, meta| {
             match option {
                 _ if !matches!(function.vis, Visibility::Public(_)) => {
                     return Err(meta.error("only `pub` methods are traced"));
                 }
                 "skip" => skip = true,
+                "name" => name = string(&meta)?,
+                "read_as" => read_as = Some(string(&meta)?),
                 "cpp" => cpp = string(&meta)?,
                 "comment" => comment = true,
                 "run" => run = true,
@@ -89,7 +97,9 @@ impl Method {
         let ident = signature.ident.clone();
         Ok(Some(Self {
             ident,
+            name,
             cpp,
+            read_as,
             comment,
             run,
             variable,

@@ -157,14 +157,16 @@ fn output_buffers(method: &Method) -> impl Iterator<Item = &Ident> {
 }
 
 fn describe(method: &Method) -> TokenStream {
-    let (support, name) = (support(), plain_name(&method.ident));
+    let support = support();
     let Method {
+        name,
         cpp,
         comment,
         run,
         output,
         ..
     } = method;
+    let read_as = method.read_as.as_ref().unwrap_or(cpp);
     let variable = optional(method.variable.as_ref());
     let receiver = match method.receiver {
         Receiver::None => quote!(None),
@@ -179,6 +181,7 @@ fn describe(method: &Method) -> TokenStream {
             class: <Self as #support::Handle>::CLASS,
             name: #name,
             cpp: #cpp,
+            read_as: #read_as,
             comment: #comment,
             ends_run: #run,
             variable: #variable,

@@ -164,6 +164,8 @@ pub struct Method {
     pub name: &'static str,
     /// Its C++ name.
     pub cpp: &'static str,
+    /// Its name in text that is read: `cpp`, unless it stands in for a call that is never written.
+    pub read_as: &'static str,
     /// Whether its statement is written as a comment.
     pub comment: bool,
     /// Whether its end is the end of a run.

@@ -22,6 +22,7 @@ mod error;
 
 mod api;
 mod buffer;
+mod conversion;
 pub mod device;
 mod element;
 pub mod kernel;
@@ -33,7 +34,9 @@ mod spec;
 mod types;
 pub mod watch;
 
-pub use api::{API, CompileOption, Context, Graph, Operation, Tensor};
+pub use api::{
+    API, CompileOption, Context, DmaBufferDesc, Graph, Mapping, Operation, SharedBuffer, Tensor,
+};
 pub use buffer::Buffer;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};

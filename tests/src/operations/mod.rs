@@ -7,6 +7,7 @@ mod dense;
 mod elementwise;
 mod gather;
 mod math;
+mod nbg;
 mod normalization;
 mod pool;
 mod recurrent;
@@ -29,6 +30,7 @@ const FAMILIES: &[&[Generator]] = &[
     elementwise::GENERATORS,
     gather::GENERATORS,
     math::GENERATORS,
+    nbg::GENERATORS,
     normalization::GENERATORS,
     pool::GENERATORS,
     recurrent::GENERATORS,

@@ -46,7 +46,7 @@ impl Bindings {
                 .methods
                 .entry(method.class.cpp.name)
                 .or_default()
-                .entry(method.cpp)
+                .entry(method.read_as)
                 .or_default();
             *overloads = overloads.iter().copied().chain([method]).collect();
             method

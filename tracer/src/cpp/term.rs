@@ -68,6 +68,8 @@ impl Term<'_> {
         let converted = match (ty, self) {
             (_, Self::Unknown(reason)) => return Err((*reason).into()),
             (Type::Optional(_), Self::Plain(Value::Null)) => Some((Value::Null, 0)),
+            // The place for a pointer that the call hands back, which a trace cannot use.
+            (Type::Optional(Type::Space), Self::Address(_)) => Some((Value::Null, 1)),
             (Type::Optional(inner), _) => return self.convert(*inner),
             (Type::Text, Self::Plain(text @ Value::Text(_))) => Some((text.clone(), 0)),
             (_, Self::Plain(value)) => convert_number(value, ty),

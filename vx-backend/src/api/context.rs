@@ -46,6 +46,18 @@ impl Context {
         self.device.identity()
     }
 
+    /// Whether the device's shaders are plain OpenCL. It is false on `cpu`.
+    #[traced(cpp = "isClOnly")]
+    pub fn is_cl_only(&self) -> bool {
+        self.device.is_cl_only()
+    }
+
+    /// Whether the device has a stream processor. It is false on `cpu`.
+    #[traced(cpp = "hasSP")]
+    pub fn has_sp(&self) -> bool {
+        self.device.has_stream_processor()
+    }
+
     /// An empty graph.
     pub fn create_graph(&self) -> Graph {
         Graph::new(self, CompileOption::default())

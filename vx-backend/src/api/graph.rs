@@ -1,11 +1,15 @@
 //! A graph: creating its tensors and operations, compiling it and running it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vxtrace_tracer::{Bytes, Handle, Tag, Traceable, Turns, traced};
 
+use super::foreign::LostDescriptor;
+use super::links::Links;
+use super::memory::Memory;
 use super::tensor::typed_bytes;
 use super::{Context, Operation, Tensor};
 use crate::device::Executable;
@@ -39,6 +43,11 @@ struct Shared {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) model: Model,
+    pub(super) links: Links,
+    /// The application's memory under the tensors that have some.
+    pub(super) memories: BTreeMap<TensorId, Memory>,
+    /// The tensors of a trace that were over memory which the trace does not follow.
+    pub(super) borrowed: FxHashSet<TensorId>,
     executable: Option<Box<dyn Executable>>,
     observers: Vec<Arc<dyn Observer>>,
     placeholder: Option<TensorId>,
@@ -147,8 +156,25 @@ impl Graph {
     }
 
     /// Computes the outputs from the inputs, after compiling the graph if that is still to do.
-    #[traced(run)]
+    /// Tensors over the application's memory are read before the run, and written after it.
+    #[traced(skip)]
+    #[track_caller]
     pub fn run(&self) -> Result<()> {
+        let shared = self.shared_tensors();
+        for tensor in &shared {
+            tensor.load_from_memory()?;
+        }
+        self.run_on_copies()?;
+        for tensor in &shared {
+            tensor.store_to_memory()?;
+        }
+        Ok(())
+    }
+
+    /// The part of [`Graph::run`] that a trace holds between its copies.
+    #[doc(hidden)]
+    #[traced(run, name = "run", cpp = "Run")]
+    pub fn run_on_copies(&self) -> Result<()> {
         let State {
             model,
             executable,
@@ -180,6 +206,49 @@ impl Graph {
             .collect()
     }
 
+    /// Adds `operation` to [`Graph::consumers_of`] the tensor, as binding an input does. What is
+    /// computed stays the same.
+    #[traced(comment)]
+    pub fn update_tensor_consumers_map(
+        &self,
+        tensor: &Tensor,
+        operation: &Operation,
+    ) -> Result<()> {
+        self.check_owns(&[tensor], operation)?;
+        self.state().links.add_consumer(tensor.id, operation.id);
+        Ok(())
+    }
+
+    /// Forgets the consumers of `old`, and adds `operation` to those of `new`. What is computed
+    /// stays the same.
+    #[traced(comment)]
+    pub fn renew_tensor_consumers_map(
+        &self,
+        old: &Tensor,
+        new: &Tensor,
+        operation: &Operation,
+    ) -> Result<()> {
+        self.check_owns(&[old, new], operation)?;
+        let links = &mut self.state().links;
+        links.forget_consumers(old.id);
+        links.add_consumer(new.id, operation.id);
+        Ok(())
+    }
+
+    /// Makes `operation` [`Graph::producer_of`] the tensor, as binding an output does. What is
+    /// computed stays the same.
+    #[traced(comment)]
+    pub fn update_tensor_producer_map(&self, tensor: &Tensor, operation: &Operation) -> Result<()> {
+        self.check_owns(&[tensor], operation)?;
+        self.state().links.set_producer(tensor.id, operation.id);
+        Ok(())
+    }
+
+    /// A listing of the tensors and operations. TIM-VX prints its own; this is returned.
+    pub fn print_graph(&self) -> String {
+        self.state().model.to_string()
+    }
+
     /// The graph as data, as it is now.
     #[traced(skip)]
     pub fn model(&self) -> Model {
@@ -191,6 +260,28 @@ impl Graph {
     #[traced(skip)]
     pub fn watch(&self, observer: Arc<dyn Observer>) {
         self.state().observers.push(observer);
+    }
+
+    // The methods below are reached only from C++ text: see the module `foreign`.
+
+    #[doc(hidden)]
+    #[traced(read_as = "CreateIOTensor", cpp = "CreateTensor")]
+    pub fn foreign_io_tensor(&self, spec: &TensorSpec, data: Option<&[u8]>) -> Result<Tensor> {
+        let tensor = self.create_tensor_from_bytes(spec, data)?;
+        self.state().borrowed.extend(data.map(|_| tensor.id));
+        Ok(tensor)
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "CreateTensor")]
+    pub fn foreign_dma_tensor(
+        &self,
+        spec: &TensorSpec,
+        _buffer: &LostDescriptor,
+    ) -> Result<Tensor> {
+        let tensor = self.create_tensor(spec)?;
+        tensor.refuse_lost_input("a DMA buffer")?;
+        Ok(tensor)
     }
 }
 
@@ -216,6 +307,12 @@ impl Graph {
             graph: self.clone(),
             id,
         }
+    }
+
+    fn check_owns(&self, tensors: &[&Tensor], operation: &Operation) -> Result<()> {
+        let name = operation.name();
+        ensure!(operation.graph == *self, "{name} belongs to another graph");
+        operation.check_graph_of(tensors)
     }
 
     #[track_caller]

@@ -1,14 +1,21 @@
 //! The traced API: the handles through which an application builds and runs graphs.
 
 mod context;
+mod foreign;
 mod graph;
+mod links;
+mod mapping;
+mod memory;
 mod operation;
+mod sharing;
 mod tensor;
 
 use vxtrace_tracer::{Api, Traced};
 
 pub use context::Context;
 pub use graph::{CompileOption, Graph};
+pub use mapping::Mapping;
+pub use memory::{DmaBufferDesc, SharedBuffer};
 pub use operation::Operation;
 pub use tensor::Tensor;
 

@@ -3,7 +3,7 @@
 use vxtrace_tracer::{Handle, Tag, traced};
 
 use super::{Graph, Tensor};
-use crate::model::{OperationId, OperationNode, Policy, TensorId};
+use crate::model::{OperationId, OperationNode, Policy};
 use crate::{Op, OverflowPolicy, Result, RoundType, RoundingPolicy};
 
 /// An operation of a [`Graph`]. Operands take their places in the order in which they are bound.
@@ -28,22 +28,22 @@ impl Operation {
 
     /// Binds the next input.
     pub fn bind_input(&self, tensor: &Tensor) -> Result<()> {
-        self.append(&[tensor], |node| &mut node.inputs)
+        self.append_inputs(&[tensor])
     }
 
     /// Binds the next inputs.
     pub fn bind_inputs(&self, tensors: &[&Tensor]) -> Result<()> {
-        self.append(tensors, |node| &mut node.inputs)
+        self.append_inputs(tensors)
     }
 
     /// Binds the next output.
     pub fn bind_output(&self, tensor: &Tensor) -> Result<()> {
-        self.append(&[tensor], |node| &mut node.outputs)
+        self.append_outputs(&[tensor])
     }
 
     /// Binds the next outputs.
     pub fn bind_outputs(&self, tensors: &[&Tensor]) -> Result<()> {
-        self.append(tensors, |node| &mut node.outputs)
+        self.append_outputs(tensors)
     }
 
     /// Sets how the operation rounds.
@@ -68,6 +68,12 @@ impl Operation {
     #[traced(comment)]
     pub fn set_label(&self, label: &str) {
         self.node(|node| node.origin.label = Some(label.to_owned()));
+    }
+
+    /// An operation of the same kind and parameters in `graph`, with nothing bound.
+    #[traced(cpp = "Clone")]
+    pub fn clone_to(&self, graph: &Graph) -> Operation {
+        graph.create_operation(self.op())
     }
 
     /// Its kind and parameters.
@@ -100,16 +106,31 @@ impl Operation {
         visit(&mut self.graph.state().model[self.id])
     }
 
-    fn append(
-        &self,
-        tensors: &[&Tensor],
-        side: fn(&mut OperationNode) -> &mut Vec<TensorId>,
-    ) -> Result<()> {
+    pub(super) fn check_graph_of(&self, tensors: &[&Tensor]) -> Result<()> {
         if let Some(stranger) = tensors.iter().find(|tensor| tensor.graph != self.graph) {
             let error = error!(Invalid, "{} belongs to another graph", stranger.name());
             return Err(error.at(self.node(|node| node.describe())));
         }
-        self.node(|node| side(node).extend(tensors.iter().map(|tensor| tensor.id)));
+        Ok(())
+    }
+
+    fn append_inputs(&self, tensors: &[&Tensor]) -> Result<()> {
+        self.check_graph_of(tensors)?;
+        let mut state = self.graph.state();
+        for tensor in tensors {
+            state.model[self.id].inputs.push(tensor.id);
+            state.links.add_consumer(tensor.id, self.id);
+        }
+        Ok(())
+    }
+
+    fn append_outputs(&self, tensors: &[&Tensor]) -> Result<()> {
+        self.check_graph_of(tensors)?;
+        let mut state = self.graph.state();
+        for tensor in tensors {
+            state.model[self.id].outputs.push(tensor.id);
+            state.links.set_producer(tensor.id, self.id);
+        }
         Ok(())
     }
 }

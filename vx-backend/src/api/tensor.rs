@@ -1,10 +1,12 @@
 //! A tensor: moving data into and out of a graph.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use vxtrace_tracer::{Handle, Tag, traced};
 
 use super::Graph;
+use super::foreign::OldPointer;
 use crate::model::{TensorId, TensorNode};
 use crate::{Buffer, DataType, Element, Quantization, Result, TensorAttribute, TensorSpec};
 
@@ -47,7 +49,14 @@ impl Tensor {
     /// Writes the whole tensor from the start of `data`, whatever its type.
     #[traced(cpp = "CopyDataToTensor")]
     pub fn copy_bytes_to_tensor(&self, #[traced(sized)] data: &[u8]) -> Result<()> {
-        self.access(|node| node.write(data))
+        let mut state = self.graph.state();
+        let node = &mut state.model[self.id];
+        node.access(|node| node.write(data))?;
+        let size = node.spec.byte_size() as usize;
+        match state.memories.get(&self.id) {
+            Some(memory) => memory.write(&data[..size]),
+            None => Ok(()),
+        }
     }
 
     /// Reads the whole tensor into `data`, which is of its size.
@@ -70,6 +79,31 @@ impl Tensor {
             }
             Ok(())
         })
+    }
+
+    /// Reads the whole tensor as real values: `ConvertTensorToFloat32Data`.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn to_f32(&self) -> Result<Vec<f32>> {
+        self.spec().dequantize(&self.to_bytes()?)
+    }
+
+    /// Reads the whole tensor, whatever its type: `ConvertTensorToData`.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.access(|node| node.spec.checked_byte_size())?];
+        self.copy_bytes_from_tensor(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes the real values to a file, one a line. A trace holds the read and not the path.
+    #[traced(skip)]
+    #[track_caller]
+    pub fn save_tensor_to_text_by_fp32(&self, path: impl AsRef<Path>) -> Result<()> {
+        let lines = self.to_f32()?.into_iter().map(|value| format!("{value}\n"));
+        std::fs::write(&path, lines.collect::<String>())
+            .map_err(|cause| error!(Unavailable, "{}: {cause}", path.as_ref().display()))
     }
 
     /// Its dimensions as declared, innermost first.
@@ -140,6 +174,65 @@ impl Tensor {
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
+
+    // The methods below are reached only from C++ text: see the module `foreign`.
+
+    #[doc(hidden)]
+    #[traced(cpp = "map")]
+    pub fn foreign_map(&self, #[traced(default = false)] _invalidate: bool) -> Result<()> {
+        self.refuse_lost_input("a mapping")
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "unmap")]
+    pub fn foreign_unmap(&self) -> Result<()> {
+        self.refuse_borrowed_input()
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "FlushCacheForHandle")]
+    pub fn foreign_flush(&self) -> Result<()> {
+        self.refuse_borrowed_input()
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "InvalidateCacheForHandle")]
+    pub fn foreign_invalidate(&self) {}
+
+    #[doc(hidden)]
+    #[traced(cpp = "SwapHandle")]
+    pub fn foreign_swap(&self, other: &Tensor) -> Result<()> {
+        self.swap_handle(other)
+    }
+
+    #[doc(hidden)]
+    #[traced(read_as = "SwapHandleWithCache", cpp = "SwapHandle")]
+    pub fn foreign_swap_with_cache(&self, other: &Tensor) -> Result<()> {
+        self.swap_handle(other)
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "SwapHandle", comment)]
+    pub fn foreign_swap_pointer(
+        &self,
+        _new: Option<&[u8]>,
+        _is_owned: bool,
+        _old: Option<OldPointer>,
+    ) -> Result<()> {
+        self.refuse_lost_input("a swapped pointer")
+    }
+
+    #[doc(hidden)]
+    #[traced(cpp = "SaveTensorToTextByFp32", comment)]
+    pub fn foreign_save(&self, #[traced(default = "")] _path: &str) {}
+
+    #[doc(hidden)]
+    #[traced(cpp = "ConvertTensorToData", comment)]
+    pub fn foreign_convert(&self, _unused: Option<&[u8]>) {}
+
+    #[doc(hidden)]
+    #[traced(cpp = "ConvertTensorToFloat32Data", comment)]
+    pub fn foreign_convert_to_f32(&self) {}
 }
 
 impl Tensor {
@@ -149,16 +242,7 @@ impl Tensor {
 
     /// Visits a tensor whose data the application may touch, and names it in any error.
     pub(super) fn access<T>(&self, visit: impl FnOnce(&mut TensorNode) -> Result<T>) -> Result<T> {
-        self.node(|node| {
-            let result = match node.spec.attribute {
-                TensorAttribute::Transient => Err(error!(
-                    NoAccess,
-                    "a transient tensor or placeholder cannot be read or written"
-                )),
-                _ => visit(node),
-            };
-            result.map_err(|error| error.at(node.describe()))
-        })
+        self.node(|node| node.access(visit))
     }
 
     /// The size of a buffer to read it into, or 0 if reading fails anyway.
@@ -176,6 +260,25 @@ impl PartialEq for Tensor {
 }
 
 impl TensorNode {
+    fn access<T>(&mut self, visit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let result = match self.spec.attribute {
+            TensorAttribute::Transient => Err(error!(
+                NoAccess,
+                "a transient tensor or placeholder cannot be read or written"
+            )),
+            _ => visit(self),
+        };
+        result.map_err(|error| error.at(self.describe()))
+    }
+
+    /// A copy of the content.
+    pub fn read(&self) -> Result<Buffer> {
+        match &self.data {
+            Some(content) => Buffer::copy_of(content),
+            None => Buffer::zeroed(self.spec.checked_byte_size()?),
+        }
+    }
+
     /// Replaces the content with the start of `data`.
     pub fn write(&mut self, data: &[u8]) -> Result<()> {
         let size = self.spec.checked_byte_size()?;

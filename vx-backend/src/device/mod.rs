@@ -34,6 +34,16 @@ pub trait Device: Send + Sync {
     /// What it is.
     fn identity(&self) -> Identity;
 
+    /// Whether its shaders are plain OpenCL, without Vivante's vision instructions.
+    fn is_cl_only(&self) -> bool {
+        false
+    }
+
+    /// Whether it has a stream processor.
+    fn has_stream_processor(&self) -> bool {
+        false
+    }
+
     /// Checks a graph, and makes it ready to run. Constants keep their present content.
     fn compile(&self, model: &Model) -> Result<Box<dyn Executable>>;
 

@@ -3,6 +3,7 @@
 
 mod bias;
 mod binary;
+mod listing;
 mod order;
 mod plan;
 

@@ -13,6 +13,7 @@ mod dense;
 mod elementwise;
 mod gather;
 mod math;
+mod nbg;
 mod normalization;
 mod pool;
 mod recurrent;
@@ -30,6 +31,7 @@ pub use dense::*;
 pub use elementwise::*;
 pub use gather::*;
 pub use math::*;
+pub use nbg::*;
 pub use normalization::*;
 pub use pool::*;
 pub use recurrent::*;
@@ -50,6 +52,7 @@ pub(crate) const FAMILIES: &[&[Entry]] = &[
     elementwise::OPERATIONS,
     gather::OPERATIONS,
     math::OPERATIONS,
+    nbg::OPERATIONS,
     normalization::OPERATIONS,
     pool::OPERATIONS,
     recurrent::OPERATIONS,
