@@ -1,7 +1,7 @@
 //! One operation, its inputs, and the outputs that a naive formula gives.
 
 use fastrand::Rng;
-use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute};
+use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute, ops};
 
 use crate::Array;
 
@@ -32,6 +32,8 @@ pub enum Mark {
     Unsupported(&'static str),
     /// It computes less precisely: to this share of the output's largest value.
     Imprecise(f64, &'static str),
+    /// It is right only where the first input and the outputs are transient tensors.
+    Inner(&'static str),
 }
 
 /// A problem as a graph whose inputs are written.
@@ -67,6 +69,11 @@ impl Problem {
     /// Allows the driver, if `applies`, an error of this share of the output's largest value.
     pub fn driver_imprecise(self, applies: bool, share: f64, evidence: &'static str) -> Self {
         self.marked(applies, Mark::Imprecise(share, evidence))
+    }
+
+    /// Has the driver, if `applies`, see it as an operation in the middle of a graph.
+    pub fn driver_needs_inner(self, applies: bool, evidence: &'static str) -> Self {
+        self.marked(applies, Mark::Inner(evidence))
     }
 
     fn marked(mut self, applies: bool, mark: Mark) -> Self {
@@ -128,15 +135,64 @@ impl Problem {
         Ok(Built { graph, outputs })
     }
 
+    /// Solves it between operations that change nothing, and that the driver does not remove.
+    pub fn solve_inside(&self, context: &Context) -> Result<Vec<Vec<u8>>> {
+        let outer = self
+            .build(&Context::on("cpu")?)?
+            .graph
+            .operations()
+            .remove(0);
+        let graph = context.create_graph();
+        let inner = graph.create_operation(self.op.clone());
+        let copy = |tensor: &Tensor| match tensor.is_placeholder() {
+            true => Ok(graph.create_tensor_placeholder()),
+            false => graph.create_tensor_from_bytes(&tensor.spec(), Some(&tensor.to_bytes()?)),
+        };
+        let transient = |like: &Tensor| graph.create_tensor(&like.spec().as_transient_spec());
+        let pass = |from: &Tensor, to: &Tensor| {
+            let clip = graph.create_operation(ops::Clip {
+                min: -100.0,
+                max: 100.0,
+            });
+            clip.bind(&[from], &[to]).map(drop)
+        };
+        for (place, input) in outer.inputs().iter().enumerate() {
+            let input = copy(input)?;
+            let bound = if place == 0 {
+                transient(&input)?
+            } else {
+                input.clone()
+            };
+            inner.bind_input(&bound)?;
+            if bound != input {
+                pass(&input, &bound)?;
+            }
+        }
+        for output in outer.outputs() {
+            let output = copy(&output)?;
+            let bound = if output.is_placeholder() {
+                output.clone()
+            } else {
+                transient(&output)?
+            };
+            inner.bind_output(&bound)?;
+            if bound != output {
+                pass(&bound, &output)?;
+            }
+        }
+        graph.run()?;
+        graph
+            .outputs_tensor()
+            .iter()
+            .map(Tensor::to_bytes)
+            .collect()
+    }
+
     /// Builds and runs the graph, and returns the bytes of its outputs.
     pub fn solve(&self, context: &Context) -> Result<Vec<Vec<u8>>> {
         let Built { graph, outputs } = self.build(context)?;
         graph.run()?;
-        let read = |output: &Tensor| {
-            let mut bytes = vec![0; output.spec().byte_size() as usize];
-            output.copy_bytes_from_tensor(&mut bytes).map(|()| bytes)
-        };
-        outputs.iter().map(read).collect()
+        outputs.iter().map(Tensor::to_bytes).collect()
     }
 
     /// Describes the first value of `outputs` that is not a right rounding of the answer.

@@ -91,7 +91,7 @@ fn needs_layout_inference(problem: &Problem) -> bool {
 }
 
 fn is_excused(problem: &Problem) -> bool {
-    (problem.marks.iter()).any(|mark| !matches!(mark, Mark::Imprecise(..)))
+    (problem.marks.iter()).any(|mark| matches!(mark, Mark::Fault(_) | Mark::Unsupported(_)))
 }
 
 fn disagreement(problem: &Problem, npu: &Context) -> Option<String> {
@@ -99,7 +99,13 @@ fn disagreement(problem: &Problem, npu: &Context) -> Option<String> {
         Ok(outputs) => outputs,
         Err(error) => return Some(format!("on cpu: {error}")),
     };
-    let found = match problem.solve(npu) {
+    let is_inner = (problem.marks.iter()).any(|mark| matches!(mark, Mark::Inner(_)));
+    let solve = if is_inner {
+        Problem::solve_inside
+    } else {
+        Problem::solve
+    };
+    let found = match solve(problem, npu) {
         Ok(outputs) => outputs,
         Err(error) => return Some(error.to_string()),
     };

@@ -39,6 +39,10 @@ pub struct Signature {
     pub types: &'static [DataType],
     /// Whether its first three inputs are data, weights and a bias that is added to their products.
     pub biased: bool,
+    /// Whether `SetRoundingPolicy` can make its integer results wrap around.
+    pub can_wrap: bool,
+    /// Whether `SetRoundingPolicy` can make its results round towards zero.
+    pub can_truncate: bool,
 }
 
 /// One place in a [`Signature`], by name.
@@ -73,6 +77,8 @@ impl Signature {
             outputs: &[Port::Required("output")],
             types: Self::ALL_TYPES,
             biased: false,
+            can_wrap: false,
+            can_truncate: false,
         }
     }
 
@@ -90,6 +96,22 @@ impl Signature {
     pub const fn biased(self) -> Self {
         Self {
             biased: true,
+            ..self
+        }
+    }
+
+    /// The same, where the overflow policy counts.
+    pub const fn wrapping(self) -> Self {
+        Self {
+            can_wrap: true,
+            ..self
+        }
+    }
+
+    /// The same, where the rounding policy counts.
+    pub const fn truncating(self) -> Self {
+        Self {
+            can_truncate: true,
             ..self
         }
     }

@@ -158,17 +158,24 @@ fn scatter_nd(rng: &mut Rng) -> Problem {
 }
 
 fn scatter_update(rng: &mut Rng) -> Problem {
-    let tuples = Tuples::random(rng, true);
+    use ops::ScatterReduction::*;
+    let reduction = pick(rng, &[None, None, None, Add, Multiply, Maximum, Minimum]);
+    let tuples = Tuples::random(rng, reduction == None);
     let input = data(rng, &tuples.shape);
     let updates = Array::random(rng, &tuples.slices_shape(), input.data_type, -4.0..=4.0);
     let expected = Array::from_fn(&tuples.shape, |index| {
-        tuples
-            .updates_at(&updates, index)
-            .pop()
-            .unwrap_or(input.at(index))
+        let updates = tuples.updates_at(&updates, index).into_iter();
+        updates.fold(input.at(index), |value, update| match reduction {
+            None => update,
+            Add => value + update,
+            Multiply => value * update,
+            Maximum => value.max(update),
+            Minimum => value.min(update),
+        })
     });
     let expected = moved(rng, &input, expected);
-    Problem::new(ops::ScatterND_ONNX_V16)
+    Problem::new(ops::ScatterND_ONNX_V16 { reduction })
+        .driver_unsupported(reduction != None, "reductions came with TIM-VX 1.2.22")
         .input(input)
         .input(tuples.indices())
         .input(updates)

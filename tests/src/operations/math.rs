@@ -30,16 +30,16 @@ pub const GENERATORS: &[Generator] = &[
     },
     logical_not,
     |rng| unary(rng, ops::Sin, -6.0..=6.0, f64::sin),
-    |rng| unary(rng, ops::Cos, -6.0..=6.0, |x| (FRAC_PI_2 - x).sin()),
-    |rng| unary(rng, ops::Tan, -1.3..=1.3, |x| x.sin() / x.cos()),
-    |rng| unary(rng, ops::ATan, -6.0..=6.0, |x| x.atan2(1.0)),
+    |rng| newer(unary(rng, ops::Cos, -6.0..=6.0, |x| (FRAC_PI_2 - x).sin())),
+    |rng| newer(unary(rng, ops::Tan, -1.3..=1.3, |x| x.sin() / x.cos())),
+    |rng| newer(unary(rng, ops::ATan, -6.0..=6.0, |x| x.atan2(1.0))),
     |rng| {
         let formula = |x: f64| ((1.0 + x) / (1.0 - x)).ln() / 2.0;
-        unary(rng, ops::ATanh, -0.9..=0.9, formula)
+        newer(unary(rng, ops::ATanh, -0.9..=0.9, formula))
     },
     |rng| {
         let formula = |x: f64| (x + (x * x - 1.0).sqrt()).ln();
-        unary(rng, ops::ACosh, 1.1..=9.0, formula)
+        newer(unary(rng, ops::ACosh, 1.1..=9.0, formula))
     },
 ];
 
@@ -58,6 +58,10 @@ pub(super) fn unary(
         .output(expected.fitted(data_type))
 }
 
+fn newer(problem: Problem) -> Problem {
+    problem.driver_unsupported(true, "the operation came with TIM-VX 1.2.22")
+}
+
 /// Rounds multiples of a quarter, so that whole numbers and ties are common.
 fn rounding(rng: &mut Rng, op: impl Into<Op>, formula: fn(f64) -> f64) -> Problem {
     let (shape, data_type) = (random_shape(rng, 1..=4), pick(rng, NUMBERS));
@@ -69,9 +73,12 @@ fn rounding(rng: &mut Rng, op: impl Into<Op>, formula: fn(f64) -> f64) -> Proble
     let input = Array::from_fn(&shape, |_| f64::from(rng.i32(-30..30)) / 4.0)
         .stored_as(data_type, quantization);
     let expected = Array::from_fn(&shape, |index| formula(input.at(index)));
-    Problem::new(op)
-        .input(input)
-        .output(expected.fitted(data_type))
+    let expected = match data_type {
+        // The driver takes no mix of fixed point and asymmetric.
+        Int8 => expected.stored_as(Int8, Quantization::dynamic_fixed_point(3)),
+        _ => expected.fitted(data_type),
+    };
+    Problem::new(op).input(input).output(expected)
 }
 
 fn data_convert(rng: &mut Rng) -> Problem {

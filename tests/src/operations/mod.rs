@@ -19,6 +19,7 @@ mod shuffle;
 mod slice;
 
 use fastrand::Rng;
+use vx_backend::registry;
 
 use crate::{Generator, Problem};
 
@@ -46,17 +47,17 @@ const FAMILIES: &[&[Generator]] = &[
 /// a list such as `Conv2d,Add`, keeps only those kinds.
 pub fn problems(seeds: std::ops::Range<u64>) -> impl Iterator<Item = (u64, Problem)> {
     let only = std::env::var("VXTRACE_TEST_OPS").ok();
-    let is_wanted = move |generate: &&Generator| {
-        only.as_ref().is_none_or(|only| {
-            only.split(',')
-                .any(|kind| kind == generate(&mut Rng::with_seed(0)).op.kind())
-        })
-    };
-    let generators = FAMILIES.iter().copied().flatten().filter(is_wanted);
-    generators.flat_map(move |generate| {
-        seeds
-            .clone()
-            .map(move |seed| (seed, generate(&mut Rng::with_seed(seed))))
+    let kinds = FAMILIES.iter().copied().flatten().map(|generate| {
+        let kind = generate(&mut Rng::with_seed(0)).op.kind();
+        (generate, registry::find(kind).unwrap())
+    });
+    let wanted = kinds.filter(move |(_, entry)| {
+        (only.as_ref()).is_none_or(|only| only.split(',').any(|kind| kind == entry.name()))
+    });
+    // With the hash, one seed gives different kinds different types and shapes.
+    wanted.flat_map(move |(generate, entry)| {
+        let problem = move |seed| generate(&mut Rng::with_seed(seed ^ entry.hash()));
+        seeds.clone().map(move |seed| (seed, problem(seed)))
     })
 }
 

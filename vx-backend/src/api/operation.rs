@@ -46,7 +46,8 @@ impl Operation {
         self.append_outputs(tensors)
     }
 
-    /// Sets how the operation rounds.
+    /// Sets how the operation rounds. As in the driver, `overflow` counts for `Multiply`, `Div` and
+    /// the forward convolutions, `rounding` for `Multiply`, and the rest for nothing.
     pub fn set_rounding_policy(
         &self,
         #[traced(default = OverflowPolicy::Saturate)] overflow: OverflowPolicy,

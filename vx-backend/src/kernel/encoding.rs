@@ -124,6 +124,9 @@ impl Output<'_> {
             self.bytes.len() / self.element_size(),
             "one value for each element"
         );
+        if self.wraps || self.truncates {
+            return self.store_by_policy(values);
+        }
         by_storage!(
             self.data_type,
             T => self.quantize(values, |integer| integer as T),
@@ -131,6 +134,38 @@ impl Output<'_> {
             DataType::Float16 => self.convert(values, |value| f16::from_f32(value as f32)),
             DataType::Bool8 => self.convert(values, |value| u8::from(value != 0.0)),
         );
+    }
+
+    /// Stores values under a policy that is not the default. As in the driver, integers are cut
+    /// after the zero point is added, and those of 8 bits always downwards.
+    fn store_by_policy<R: Real>(&mut self, values: &[R]) {
+        let (info, mut plain) = (self.info, self.unscaled());
+        (plain.wraps, plain.truncates) = (false, false);
+        let mut numbers: Vec<f64> = values.iter().map(|&value| value.into()).collect();
+        let (run, encodings) = info.runs();
+        for (run, (scale, zero_point)) in numbers.chunks_mut(run).zip(encodings) {
+            for number in run {
+                let steps = *number / scale;
+                *number = match (info.data_type, info.truncates) {
+                    (DataType::Float16, true) => truncate_to_f16(*number),
+                    (DataType::Float16 | DataType::Float32 | DataType::Bool8, _) => *number,
+                    _ if steps.is_nan() => zero_point,
+                    (DataType::Int8, true) => steps.floor() + zero_point,
+                    (_, true) => (steps + zero_point).trunc(),
+                    (_, false) => round_half_even(steps) + zero_point,
+                };
+                if let Some((least, greatest)) = info.data_type.range()
+                    && info.wraps
+                    && number.is_finite()
+                    && !(least as f64..=greatest as f64).contains(number)
+                {
+                    let count = greatest as f64 - least as f64 + 1.0;
+                    *number = (*number - least as f64).rem_euclid(count) + least as f64;
+                }
+            }
+        }
+        let (info, bytes) = (&plain, &mut *self.bytes);
+        Output { info, bytes }.store(&numbers);
     }
 
     /// Takes the values of `input`, which has as many elements.
@@ -202,6 +237,12 @@ impl Output<'_> {
             }
         }
     }
+}
+
+fn truncate_to_f16(value: f64) -> f64 {
+    let nearest = f16::from_f32(value as f32);
+    let is_too_far = nearest.to_f64().abs() > value.abs();
+    f16::from_bits(nearest.to_bits() - u16::from(is_too_far)).to_f64()
 }
 
 /// `f64::round_ties_even` in a form that vectorizes on baseline x86-64, where that is a call.

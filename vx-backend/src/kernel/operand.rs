@@ -28,6 +28,10 @@ pub struct TensorInfo {
     pub quantization: Quantization,
     /// Whether the application marked it as a single value, which adds no dimension to a result.
     pub scalar: bool,
+    /// Whether an integer that is stored out of range wraps around, and is not clamped.
+    pub wraps: bool,
+    /// Whether a value that is stored is cut short, and not rounded to the nearest.
+    pub truncates: bool,
 }
 
 /// An operand to read. Its bytes are aligned for their type, and a 4-bit element has a byte.
@@ -60,6 +64,8 @@ impl TensorInfo {
             shape,
             quantization: Quantization::default(),
             scalar: false,
+            wraps: false,
+            truncates: false,
         }
     }
 

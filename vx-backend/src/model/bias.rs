@@ -1,17 +1,21 @@
 //! The rule that a quantized bias has the scale of the products that it is added to.
 
-use super::{Model, TensorId};
-use crate::{QuantType, Result};
+use super::{Model, OperationNode};
+use crate::{QuantType, Result, ops};
 
-/// How far a bias scale may be from the product, as a share of it.
+/// How far a bias scale may be from the product, as a share of it, where the driver checks that.
+const DRIVER_TOLERANCE: f64 = 1e-5;
+/// The same where the driver takes any scale, and computes as if it were the product.
 const TOLERANCE: f64 = 1e-3;
+/// A distance that the driver always accepts.
+const NEGLIGIBLE: f64 = 1e-8;
 /// The most that printing with six decimals changes a number.
 const PRINTING_ERROR: f64 = 0.500_1e-6;
 
-/// Checks the scale of the bias among `operands`: input, weights, bias. A scale that is off only
-/// because TIM-VX's tracer printed it with six decimals is set to the product.
-pub(super) fn check_scale(model: &mut Model, operands: &[TensorId]) -> Result<()> {
-    let &[input, weights, bias, ..] = operands else {
+/// Checks the scale of the bias among the inputs of `node`: input, weights, bias. A scale that is 0,
+/// or is off only because TIM-VX's tracer printed it with six decimals, is set to the product.
+pub(super) fn check_scale(model: &mut Model, node: &OperationNode) -> Result<()> {
+    let &[input, weights, bias, ..] = &node.inputs[..] else {
         return Ok(());
     };
     let specs = [input, weights, bias].map(|id| &model[id].spec);
@@ -21,6 +25,14 @@ pub(super) fn check_scale(model: &mut Model, operands: &[TensorId]) -> Result<()
     {
         return Ok(());
     }
+    let driver_checks = specs[0].data_type == specs[1].data_type
+        && (specs.iter()).all(|spec| spec.quantization.kind == QuantType::Asymmetric)
+        && node.op.downcast::<ops::Conv3d>().is_none();
+    let tolerance = if driver_checks {
+        DRIVER_TOLERANCE
+    } else {
+        TOLERANCE
+    };
     let [of_input, of_weights, of_bias] = specs.map(|spec| &spec.quantization);
     let per_channel = [of_weights, of_bias]
         .into_iter()
@@ -43,8 +55,8 @@ pub(super) fn check_scale(model: &mut Model, operands: &[TensorId]) -> Result<()
         let printed = scales.iter().all(|&scale| has_six_decimals(scale))
             && distance <= PRINTING_ERROR * (1.0 + input_scale + weight_scale);
         match repaired.get_mut(channel) {
-            Some(scale) if printed => *scale = product,
-            _ if distance <= TOLERANCE * f64::from(product) => {}
+            Some(scale) if printed || *scale == 0.0 => *scale = product,
+            _ if distance <= NEGLIGIBLE.max(tolerance * f64::from(product)) => {}
             _ => {
                 let place = if channels > 1 {
                     format!(" in channel {channel}")

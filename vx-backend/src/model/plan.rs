@@ -2,7 +2,7 @@
 
 use super::{Model, OperationId, TensorId, bias};
 use crate::kernel::{Operands, Shape, Specs, TensorInfo};
-use crate::{Error, Port, Result, TensorAttribute, TensorSpec};
+use crate::{Error, OverflowPolicy, Port, Result, RoundingPolicy, TensorAttribute, TensorSpec};
 
 /// A graph that is ready to run.
 #[derive(Clone, Debug)]
@@ -23,6 +23,13 @@ pub struct Step {
     pub inputs: Specs,
     /// Its outputs, with the inferred shapes. A declared shape may group the elements otherwise.
     pub outputs: Specs,
+}
+
+impl Step {
+    /// Whether `SetRoundingPolicy` changes how it stores results, which only plain kernels honour.
+    pub fn has_policy(&self) -> bool {
+        (self.outputs.iter()).any(|output| output.wraps || output.truncates)
+    }
 }
 
 impl Plan {
@@ -107,7 +114,7 @@ impl Planner {
             self.check_tensor(input)?;
         }
         if signature.biased {
-            bias::check_scale(&mut self.model, &node.inputs)?;
+            bias::check_scale(&mut self.model, &node)?;
         }
 
         let inputs = self.specs(&node.inputs);
@@ -143,6 +150,9 @@ impl Planner {
                 );
                 self.settle(id, output, &shape)?;
                 info.shape = shape;
+                info.wraps = signature.can_wrap && node.policy.overflow == OverflowPolicy::Wrap;
+                info.truncates =
+                    signature.can_truncate && node.policy.rounding == RoundingPolicy::ToZero;
             }
         }
         Ok(Some(Step {

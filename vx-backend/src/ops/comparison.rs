@@ -49,12 +49,12 @@ relation!(NotEqual, !=);
 /// Whether both `a` and `b` are true.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct LogicalAnd;
-binary!(LogicalAnd, |_, a, b| f64::from(a != 0.0 && b != 0.0), whole: None, types: TRUTH_TYPES);
+binary!(LogicalAnd, |_, a, b| f64::from(a != 0.0 && b != 0.0), whole: None, types(TRUTH_TYPES));
 
 /// Whether `a` or `b` is true.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct LogicalOr;
-binary!(LogicalOr, |_, a, b| f64::from(a != 0.0 || b != 0.0), whole: None, types: TRUTH_TYPES);
+binary!(LogicalOr, |_, a, b| f64::from(a != 0.0 || b != 0.0), whole: None, types(TRUTH_TYPES));
 
 /// `a` where `condition` is true, and `b` elsewhere.
 #[derive(Clone, Debug, PartialEq, Traceable)]

@@ -26,13 +26,14 @@ pub(super) const OPERATIONS: &[Entry] = &[
 ];
 
 /// Implements [`Operator`] for an operation that applies a function to pairs of real values. `whole`
-/// is the same function of two `i64`, if there is one for these parameters.
+/// is the same function of two `i64`, if there is one for these parameters. What follows
+/// amends the signature.
 macro_rules! binary {
     ($name:ident, |$op:pat_param, $a:ident, $b:ident| $real:expr, whole: $whole:expr
-        $(, types: $types:expr)?) => {
+        $(, $method:ident($($argument:expr)?))*) => {
         impl Operator for $name {
             fn signature(&self) -> Signature {
-                Signature::BINARY$(.types($types))?
+                Signature::BINARY$(.$method($($argument)?))*
             }
 
             fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
@@ -74,7 +75,9 @@ pub struct Multiply {
 binary!(
     Multiply,
     |op, a, b| a * b * f64::from(op.scale),
-    whole: (op.scale == 1.0).then_some(i64::saturating_mul)
+    whole: (op.scale == 1.0).then_some(i64::saturating_mul),
+    wrapping(),
+    truncating()
 );
 
 /// `a * scale / b`. An integer result is the nearest, not cut towards zero.
@@ -88,7 +91,8 @@ pub struct Div {
 binary!(
     Div,
     |op, a, b| a * f64::from(op.scale) / b,
-    whole: (op.scale == 1.0).then_some(nearest_quotient)
+    whole: (op.scale == 1.0).then_some(nearest_quotient),
+    wrapping()
 );
 
 /// `floor(a / b)`.

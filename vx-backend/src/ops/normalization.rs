@@ -265,7 +265,7 @@ impl Operator for InstanceNormalization {
 
 /// `(x - mean) / sqrt(variance + eps) * gamma + beta`, by the statistics along one axis.
 #[derive(Clone, Debug, PartialEq, Traceable)]
-#[traced(new(axis; eps))]
+#[traced(new(axis; eps), new())]
 pub struct LayerNormalization {
     /// The dimension to normalize along.
     pub axis: i32,

@@ -29,6 +29,8 @@ pub struct Setting {
     pub batch: usize,
     pub steps: usize,
     pub time_major: bool,
+    /// Whether all steps of a sample have the same input.
+    pub is_steady: bool,
 }
 
 impl Setting {
@@ -36,7 +38,8 @@ impl Setting {
         Self {
             types: pick(rng, types),
             batch: rng.usize(1..=3),
-            steps: rng.usize(2..=4),
+            steps: rng.usize(1..=4),
+            is_steady: rng.bool(),
             time_major: rng.bool(),
         }
     }
@@ -57,6 +60,14 @@ impl Setting {
             tolerance,
             ..Problem::new(op)
         }
+        .driver_needs_inner(
+            self.steps > 1 && self.types.0 == Float32,
+            "on a graph's input, every step reads the first step's row",
+        )
+        .driver_fault(
+            self.steps > 1 && !self.is_steady && self.types.0 != Float32,
+            "but for a transient float32 input, every step reads the first step's row",
+        )
     }
 
     fn index(&self, feature: usize, step: usize, sample: usize) -> [usize; 3] {
@@ -68,7 +79,12 @@ impl Setting {
 
     pub fn input(&self, rng: &mut Rng) -> Array {
         let shape = self.index(rng.usize(2..=5), self.steps, self.batch);
-        Array::random(rng, &shape, self.types.0, -2.0..=2.0)
+        let input = Array::random(rng, &shape, self.types.0, -2.0..=2.0);
+        let value = |at: &[usize]| {
+            let [feature, step, sample] = self.index(at[0], at[1], at[2]);
+            input.at(&self.index(feature, if self.is_steady { 0 } else { step }, sample))
+        };
+        Array::from_fn(&shape, value).stored_like(&input)
     }
 
     pub fn row(&self, input: &Array, step: usize, sample: usize) -> Vector {

@@ -33,7 +33,7 @@ impl Engine {
                 .for_each(|id| last_use[id.0] = Some(place));
             let mut fitting = helpers
                 .iter()
-                .filter(|helper| helper.operations.contains(&node.op.kind()));
+                .filter(|helper| helper.operations.contains(&node.op.kind()) && !step.has_policy());
             kernels.push(
                 fitting.find_map(|helper| Some((helper.name, (helper.prepare)(&plan, step)?))),
             );

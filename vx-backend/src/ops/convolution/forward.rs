@@ -37,7 +37,7 @@ pub struct Conv1d {
     #[traced(default = DataLayout::WIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv1d, WEIGHTED);
+convolves!(Conv1d, WEIGHTED.wrapping());
 
 impl Convolves for Conv1d {
     fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
@@ -86,7 +86,7 @@ pub struct Conv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv2d, WEIGHTED);
+convolves!(Conv2d, WEIGHTED.wrapping());
 
 impl Convolves for Conv2d {
     fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
@@ -134,7 +134,7 @@ pub struct Conv3d {
     #[traced(default = DataLayout::WHDIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv3d, WEIGHTED);
+convolves!(Conv3d, WEIGHTED.wrapping());
 
 impl Convolves for Conv3d {
     fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
@@ -185,7 +185,7 @@ pub struct GroupedConv1d {
     #[traced(default = DataLayout::WIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(GroupedConv1d, WEIGHTED);
+convolves!(GroupedConv1d, WEIGHTED.wrapping());
 
 impl Convolves for GroupedConv1d {
     fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
@@ -228,7 +228,7 @@ pub struct GroupedConv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(GroupedConv2d, WEIGHTED);
+convolves!(GroupedConv2d, WEIGHTED.wrapping());
 
 impl Convolves for GroupedConv2d {
     fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {

@@ -9,7 +9,7 @@ mod scatter;
 
 pub use index::{Gather, GatherElements, GatherNd};
 pub use lookup::{EmbeddingLookup, HashtableLookup, OneHot};
-pub use scatter::{ScatterND, ScatterND_ONNX_V16};
+pub use scatter::{ScatterND, ScatterND_ONNX_V16, ScatterReduction};
 
 use crate::Result;
 use crate::kernel::TensorInfo;

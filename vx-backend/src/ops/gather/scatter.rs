@@ -5,6 +5,7 @@ use vxtrace_tracer::Traceable;
 
 use super::{Tuples, from_either_end};
 use crate::kernel::{Input, Inputs, Movement, Outputs, Shape, Specs, TensorInfo};
+use crate::ops::elementwise::{maximum, minimum};
 use crate::ops::shape::positive;
 use crate::{DataType, Operator, Port, Result, Signature};
 
@@ -40,11 +41,36 @@ impl Operator for ScatterND {
     }
 }
 
-/// Replaces slices of a tensor, at tuples of indices like those of [`ScatterND`]. ONNX forbids
-/// naming a slice twice; on `cpu` the last update wins.
+/// How an update meets the element that it lands on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Traceable)]
+#[traced(namespace = "Self", cpp = "ReductionType")]
+pub enum ScatterReduction {
+    /// It replaces it. ONNX forbids naming a slice twice; on `cpu` the last update wins.
+    #[default]
+    #[traced(cpp = "REDUCTION_NONE")]
+    None,
+    /// Their sum.
+    #[traced(cpp = "REDUCTION_ADD")]
+    Add,
+    /// Their product.
+    #[traced(cpp = "REDUCTION_MUL")]
+    Multiply,
+    /// The greater.
+    #[traced(cpp = "REDUCTION_MAX")]
+    Maximum,
+    /// The lesser.
+    #[traced(cpp = "REDUCTION_MIN")]
+    Minimum,
+}
+
+/// Updates slices of a tensor, at tuples of indices like those of [`ScatterND`].
 #[derive(Clone, Debug, PartialEq, Traceable)]
+#[traced(new(; reduction))]
 #[allow(non_camel_case_types, reason = "the name of the C++ class")]
-pub struct ScatterND_ONNX_V16;
+pub struct ScatterND_ONNX_V16 {
+    /// What an update does. Before TIM-VX 1.2.22 it always replaces.
+    pub reduction: ScatterReduction,
+}
 
 impl Operator for ScatterND_ONNX_V16 {
     fn signature(&self) -> Signature {
@@ -62,7 +88,21 @@ impl Operator for ScatterND_ONNX_V16 {
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let scatter = Scatter::new(&inputs[0].shape, &inputs[1])?;
-        outputs[0].rearrange(&[inputs[0], inputs[2]], 0.0, &scatter)
+        let reduce: fn(f64, f64) -> f64 = match self.reduction {
+            ScatterReduction::None => {
+                return outputs[0].rearrange(&[inputs[0], inputs[2]], 0.0, &scatter);
+            }
+            ScatterReduction::Add => |a, b| a + b,
+            ScatterReduction::Multiply => |a, b| a * b,
+            ScatterReduction::Maximum => maximum,
+            ScatterReduction::Minimum => minimum,
+        };
+        let mut values = inputs[0].values();
+        scatter.combine(&inputs[2].values(), &mut values, |value, update| {
+            *value = reduce(*value, update)
+        });
+        outputs[0].store(&values);
+        Ok(())
     }
 }
 

@@ -30,7 +30,7 @@ macro_rules! lstm {
             pub forget_bias: f32,
             /// Whether sequences are `[features, batch, steps]`, not `[features, steps, batch]`.
             pub time_major: bool,
-            /// The activation of the gates.
+            /// The activation of the gates. `None`, the default of old TIM-VX, means the sigmoid.
             #[traced(default = $activation::Sigmoid)]
             pub recurrent_act_type: $activation,
             /// Whether the output has every step, not only the last.
@@ -43,7 +43,10 @@ macro_rules! lstm {
                     cell_clip: self.cell_clip,
                     proj_clip: self.proj_clip,
                     activation: self.act_type.into(),
-                    gate_activation: self.recurrent_act_type.into(),
+                    gate_activation: match self.recurrent_act_type {
+                        $activation::None => RnnActivation::Sigmoid,
+                        other => other.into(),
+                    },
                     forget_bias: self.forget_bias,
                     time_major: self.time_major,
                     return_sequences: self.return_sequences,
