@@ -2,62 +2,99 @@
 
 use std::sync::Arc;
 
-use super::tuned::{Helper, Kernel};
+use super::tuned::{Kernel, Site, Tuning};
+use super::values::Values;
 use crate::device::Executable;
-use crate::kernel::{Input, Output, Outputs, TensorInfo, pack_nibbles, unpack_nibbles};
-use crate::model::{Model, Plan, TensorId, TensorNode};
+use crate::kernel::{Input, Inputs, Output, Outputs, TensorInfo};
+use crate::model::{Model, Plan, Step, TensorId};
 use crate::watch::{Execution, Observer};
 use crate::{Buffer, Result, TensorAttribute};
 
 pub(super) struct Engine {
     plan: Plan,
-    /// For each step, the tuned kernel and its name, if one applies.
-    kernels: Vec<Option<(&'static str, Box<dyn Kernel>)>>,
-    /// For each tensor, the last step that reads or writes it.
-    last_use: Vec<Option<usize>>,
-    /// For each tensor, its elements while they are needed.
-    values: Vec<Option<Arc<Buffer>>>,
-    /// Buffers whose content nothing needs.
-    spare: Vec<Buffer>,
+    /// One for each step of the plan.
+    tasks: Vec<Task>,
+    values: Values,
+    /// The buffers that the present step writes.
+    written: Vec<Arc<Buffer>>,
+    /// Whether there is enough work to repay waking the threads.
+    is_parallel: bool,
+}
+
+/// What was prepared for a step.
+struct Task {
+    /// The tuned kernel and the name of its helper, if one applies.
+    tuned: Option<(&'static str, Kernel)>,
+    /// The tensors that no later step uses.
+    finished: Vec<TensorId>,
 }
 
 impl Engine {
-    pub(super) fn new(plan: Plan, helpers: &[Helper]) -> Result<Self> {
-        let mut last_use = vec![None; plan.model.tensors.len()];
-        let mut kernels = Vec::new();
+    pub(super) fn new(plan: Plan, tuning: Option<Tuning>) -> Result<Self> {
+        let model = &plan.model;
+        let is_constant = |id: TensorId| model[id].spec.attribute == TensorAttribute::Constant;
+        let mut values = Values::new(model.tensors.len());
+        let mut last_use = vec![None; model.tensors.len()];
+        let mut tasks = Vec::new();
         for (place, step) in plan.steps.iter().enumerate() {
-            let node = &plan.model[step.operation];
-            node.inputs
-                .iter()
-                .chain(&node.outputs)
-                .for_each(|id| last_use[id.0] = Some(place));
-            let mut fitting = helpers
-                .iter()
-                .filter(|helper| helper.operations.contains(&node.op.kind()) && !step.has_policy());
-            kernels.push(
-                fitting.find_map(|helper| Some((helper.name, (helper.prepare)(&plan, step)?))),
-            );
+            let node = &model[step.operation];
+            for &id in node.inputs.iter().chain(&node.outputs) {
+                match is_constant(id) {
+                    true => values.load(id, &model[id])?,
+                    false => last_use[id.0] = Some(place),
+                }
+            }
+            let constants = step.inputs.places().iter().zip(&node.inputs);
+            let constants = constants.map(|(info, &id)| {
+                Some(Input {
+                    info: info.as_ref()?,
+                    bytes: values.get(id)?,
+                })
+            });
+            let (op, constants) = (&node.op, constants.collect());
+            let tuned = tuning.and_then(|tuning| {
+                Site {
+                    op,
+                    step,
+                    constants,
+                    tuning,
+                }
+                .prepare()
+            });
+            tasks.push(Task {
+                tuned,
+                finished: Vec::new(),
+            });
         }
-        let constant = |(tensor, used): (&TensorNode, &Option<usize>)| {
-            let is_constant = tensor.spec.attribute == TensorAttribute::Constant;
-            (is_constant && used.is_some())
-                .then(|| load(tensor))
-                .transpose()
-        };
-        let values = plan
-            .model
-            .tensors
-            .iter()
-            .zip(&last_use)
-            .map(constant)
-            .collect::<Result<_>>()?;
+        for (id, place) in last_use.into_iter().enumerate() {
+            if let Some(place) = place {
+                tasks[place].finished.push(TensorId(id));
+            }
+        }
+        let kernels = tasks.iter().filter_map(|task| task.tuned.as_ref());
+        let work = kernels.map(|(_, kernel)| kernel.work());
+        let is_parallel = tuning.is_some_and(|tuning| tuning.repays_threads(work));
         Ok(Self {
             plan,
-            kernels,
-            last_use,
+            tasks,
             values,
-            spare: Vec::new(),
+            written: Vec::new(),
+            is_parallel,
         })
+    }
+
+    fn run_steps(&mut self, model: &mut Model, observers: &[Arc<dyn Observer>]) -> Result<()> {
+        for place in 0..self.tasks.len() {
+            if let Err(error) = self.run_step(place, model, observers) {
+                // The next run must not take this one's values for its own inputs.
+                for &id in self.tasks.iter().flat_map(|task| &task.finished) {
+                    self.values.release(id);
+                }
+                self.written.clear();
+                return Err(error.at(self.plan.model[self.plan.steps[place].operation].describe()));
+            }
+        }
+        Ok(())
     }
 
     fn run_step(
@@ -66,138 +103,95 @@ impl Engine {
         model: &mut Model,
         observers: &[Arc<dyn Observer>],
     ) -> Result<()> {
-        let step = &self.plan.steps[place];
-        let node = &self.plan.model[step.operation];
+        let (plan, step) = (&self.plan, &self.plan.steps[place]);
+        let (node, task) = (&plan.model[step.operation], &mut self.tasks[place]);
         for &id in &node.inputs {
-            if self.values[id.0].is_none() && !model[id].placeholder {
-                self.values[id.0] = Some(load(&model[id])?);
+            self.values.load(id, &model[id])?;
+        }
+        if let Some((_, Kernel::Share)) = task.tuned {
+            self.written
+                .extend(self.values.get(node.inputs[0]).cloned());
+        } else {
+            for info in step.outputs.places() {
+                let size = info.as_ref().map_or(0, TensorInfo::byte_size);
+                self.written.push(self.values.take(size)?);
             }
         }
-        let size = |info: &Option<TensorInfo>| info.as_ref().map_or(0, TensorInfo::byte_size);
-        let buffers = step
-            .outputs
-            .places()
-            .iter()
-            .map(|info| take_buffer(&mut self.spare, size(info)));
-        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
 
-        let value = |id: TensorId| self.values[id.0].as_ref().map_or(&[][..], |buffer| buffer);
-        let inputs = step.inputs.map(|place, info| Input {
+        let inputs = &step.inputs.map(|place, info| Input {
             info,
-            bytes: value(node.inputs[place]),
+            bytes: self
+                .values
+                .get(node.inputs[place])
+                .map_or(&[], |buffer| buffer),
         });
-        let places = step.outputs.places().iter().zip(&mut buffers);
-        let mut outputs: Outputs = places
-            .map(|(info, bytes)| {
-                Some(Output {
-                    info: info.as_ref()?,
-                    bytes,
-                })
-            })
-            .collect();
-        let tuned = &mut self.kernels[place];
-        let kernel = tuned.as_ref().map_or("plain", |tuned| tuned.0);
+        let kernel = task.tuned.as_ref().map_or("plain", |tuned| tuned.0);
         let execution = Execution {
-            plan: &self.plan,
+            plan,
             step,
             kernel,
-            inputs: &inputs,
+            inputs,
         };
-        observers
-            .iter()
-            .try_for_each(|observer| observer.before(&execution))?;
-        match tuned {
-            Some((_, kernel)) => kernel.run(&inputs, &mut outputs)?,
-            None => node.op.compute(&inputs, &mut outputs)?,
+        for observer in observers {
+            observer.before(&execution)?;
+        }
+        let is_done = match &mut task.tuned {
+            Some((_, Kernel::Share)) => true,
+            Some((_, Kernel::Compute { run, .. })) => {
+                let bytes = Arc::make_mut(&mut self.written[0]);
+                run(
+                    inputs,
+                    &mut Output {
+                        info: &step.outputs[0],
+                        bytes,
+                    },
+                )
+            }
+            None => false,
+        };
+        if !is_done {
+            node.op
+                .compute(inputs, &mut outputs(step, &mut self.written))?;
         }
         for observer in observers {
-            observer.after(&execution, &outputs.map(|_, output| output.as_input()))?;
+            let written = &self.written;
+            let outputs: Inputs = step.outputs.map(|place, info| Input {
+                info,
+                bytes: &written[place],
+            });
+            observer.after(&execution, &outputs)?;
         }
 
-        for (&id, buffer) in node.outputs.iter().zip(buffers) {
-            let buffer = Arc::new(buffer);
+        for (&id, buffer) in node.outputs.iter().zip(self.written.drain(..)) {
             if model[id].spec.attribute != TensorAttribute::Transient {
-                let stale = save(&mut model[id], &buffer)?;
-                self.spare.extend(stale.and_then(Arc::into_inner));
+                self.values.save(&buffer, &mut model[id])?;
             }
-            self.values[id.0] = Some(buffer);
+            self.values.set(id, buffer);
         }
-        for &id in node.inputs.iter().chain(&node.outputs) {
-            if self.last_use[id.0] == Some(place)
-                && model[id].spec.attribute != TensorAttribute::Constant
-            {
-                let finished = self.values[id.0].take();
-                if model[id].spec.attribute == TensorAttribute::Transient && !model[id].placeholder
-                {
-                    self.spare.extend(finished.and_then(Arc::into_inner));
-                }
-            }
-        }
+        task.finished.iter().for_each(|&id| self.values.release(id));
         Ok(())
     }
+}
+
+fn outputs<'a>(step: &'a Step, buffers: &'a mut [Arc<Buffer>]) -> Outputs<'a> {
+    let places = step.outputs.places().iter().zip(buffers);
+    places
+        .map(|(info, buffer)| {
+            Some(Output {
+                info: info.as_ref()?,
+                bytes: Arc::<Buffer>::make_mut(buffer),
+            })
+        })
+        .collect()
 }
 
 impl Executable for Engine {
     fn run(&mut self, model: &mut Model, observers: &[Arc<dyn Observer>]) -> Result<()> {
-        for place in 0..self.plan.steps.len() {
-            if let Err(error) = self.run_step(place, model, observers) {
-                // The next run must not take this one's values for its own inputs.
-                let values = self.values.iter_mut().zip(&model.tensors);
-                for (value, _) in
-                    values.filter(|(_, tensor)| tensor.spec.attribute != TensorAttribute::Constant)
-                {
-                    *value = None;
-                }
-                return Err(error.at(self.plan.model[self.plan.steps[place].operation].describe()));
-            }
+        // Kernels share out their work only inside the pool, where no thread has to be woken for
+        // each step. Observers stay on the caller's thread.
+        match self.is_parallel && observers.is_empty() {
+            true => rayon::scope(|_| self.run_steps(model, observers)),
+            false => self.run_steps(model, observers),
         }
-        Ok(())
     }
-}
-
-fn take_buffer(spare: &mut Vec<Buffer>, size: usize) -> Result<Buffer> {
-    match spare.iter().rposition(|buffer| buffer.len() == size) {
-        Some(place) => Ok(spare.swap_remove(place)),
-        None => Buffer::zeroed(size),
-    }
-}
-
-/// A tensor's content, as kernels read it.
-fn load(tensor: &TensorNode) -> Result<Arc<Buffer>> {
-    if let Some(data) = tensor
-        .data
-        .as_ref()
-        .filter(|_| tensor.spec.data_type.bits() >= 8)
-    {
-        return Ok(data.clone());
-    }
-    let info = TensorInfo::from(&tensor.spec);
-    let mut buffer = Buffer::zeroed(info.byte_size())?;
-    if let Some(packed) = &tensor.data {
-        unpack_nibbles(
-            packed,
-            &mut Output {
-                info: &info,
-                bytes: &mut buffer,
-            },
-        );
-    }
-    Ok(Arc::new(buffer))
-}
-
-/// Makes what a kernel wrote the tensor's content. Returns the old content if a kernel could write to it.
-fn save(tensor: &mut TensorNode, written: &Arc<Buffer>) -> Result<Option<Arc<Buffer>>> {
-    if tensor.spec.data_type.bits() >= 8 {
-        return Ok(tensor.data.replace(written.clone()));
-    }
-    let mut packed = Buffer::zeroed(tensor.spec.checked_byte_size()?)?;
-    pack_nibbles(
-        &Input {
-            info: &TensorInfo::from(&tensor.spec),
-            bytes: written,
-        },
-        &mut packed,
-    );
-    tensor.data = Some(Arc::new(packed));
-    Ok(None)
 }

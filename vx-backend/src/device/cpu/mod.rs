@@ -2,9 +2,11 @@
 
 mod engine;
 pub mod tuned;
+mod values;
 
 use vxtrace_tracer::Bytes;
 
+use self::tuned::Tuning;
 use super::{Device, Executable, Identity};
 use crate::Result;
 use crate::model::{Model, Plan};
@@ -13,10 +15,19 @@ use crate::model::{Model, Plan};
 const NUMERICS_VERSION: u32 = 1;
 
 /// The `cpu` device.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Cpu {
-    /// Use no tuned helper: slower, with the same results.
-    pub plain_only: bool,
+    /// How tuned helpers use the machine. With `None` only the plain kernels run: slower, with the
+    /// same results.
+    pub tuning: Option<Tuning>,
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self {
+            tuning: Some(Tuning::default()),
+        }
+    }
 }
 
 impl Device for Cpu {
@@ -29,11 +40,8 @@ impl Device for Cpu {
     }
 
     fn compile(&self, model: &Model) -> Result<Box<dyn Executable>> {
-        let helpers = if self.plain_only { &[] } else { tuned::HELPERS };
-        Ok(Box::new(engine::Engine::new(
-            Plan::new(model.clone())?,
-            helpers,
-        )?))
+        let plan = Plan::new(model.clone())?;
+        Ok(Box::new(engine::Engine::new(plan, self.tuning)?))
     }
 
     fn compile_to_binary(&self, model: &Model) -> Result<Bytes> {

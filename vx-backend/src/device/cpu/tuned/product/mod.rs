@@ -1,0 +1,111 @@
+//! Convolutions and matrix products, in floats and in 8-bit integers.
+//!
+//! All are the product of a left matrix, whose words are repeated across a vector, and a right
+//! one, whose columns lie along the vector: so sums run side by side, each in the plain kernel's
+//! order. In [`planes`] the left holds the weights and the right the image. In [`rows`] it is the
+//! other way round.
+
+mod numbers;
+mod planes;
+mod rows;
+mod staging;
+mod tile;
+
+use self::numbers::{Format, Numbers};
+use super::{Helper, Kernel, Site};
+use crate::DataType;
+use crate::kernel::{Input, Output, Strided, TensorInfo, Window};
+use crate::ops::{Convolution, as_convolving};
+
+pub const HELPER: Helper = Helper {
+    name: "product",
+    operations: &[
+        "Conv1d",
+        "Conv2d",
+        "Conv3d",
+        "GroupedConv1d",
+        "GroupedConv2d",
+        "DeConv1d",
+        "DeConv2d",
+        "FullyConnected",
+        "Matmul",
+    ],
+    prepare,
+};
+
+/// A way to compute a convolution on bytes or on `f32`s.
+trait Method: Send {
+    /// About how many cycles it takes.
+    fn work(&self) -> usize;
+
+    /// Takes the weights for the next runs, or returns `false` if it cannot.
+    fn set_weights(&mut self, weights: &[u8]) -> bool;
+
+    fn run(&mut self, input: &[u8], output: &mut [u8]);
+}
+
+fn prepare(site: &Site) -> Option<Kernel> {
+    let convolving = as_convolving(site.op)?;
+    let convolution = convolving
+        .convolution(&site.step.inputs, &site.output().shape)
+        .ok()?;
+    let numbers = Numbers::new(site, &convolution)?;
+    let is_float = numbers.format == Format::Floats;
+    let has_rows = convolution.output.strides[3] == 1 || site.op.kind() == "Matmul";
+    let mut method: Box<dyn Method> =
+        match has_rows && is_pointwise(&convolution) && convolution.groups() == 1 {
+            true => Box::new(rows::Rows::new(convolution, numbers, site.tuning)),
+            false => Box::new(planes::Planes::new(convolution, numbers, site.tuning)?),
+        };
+    let constant = site.constants.get(1);
+    if constant
+        .is_some_and(|weights| !as_factors(weights, is_float, |bytes| method.set_weights(bytes)))
+    {
+        return None;
+    }
+    let is_constant = constant.is_some();
+    Some(Kernel::partial(method.work(), move |inputs, output| {
+        if !is_constant && !as_factors(&inputs[1], is_float, |bytes| method.set_weights(bytes)) {
+            return false;
+        }
+        as_factors(&inputs[0], is_float, |input| {
+            run(&mut *method, input, is_float, output)
+        });
+        true
+    }))
+}
+
+/// Lends the bytes that are multiplied: those of `f32`s if the sums are floats.
+fn as_factors<R>(operand: &Input, is_float: bool, use_it: impl FnOnce(&[u8]) -> R) -> R {
+    match needs_conversion(operand, is_float) {
+        true => use_it(bytemuck::cast_slice(&operand.values::<f32>())),
+        false => use_it(operand.bytes),
+    }
+}
+
+fn run(method: &mut dyn Method, input: &[u8], is_float: bool, output: &mut Output) {
+    if !needs_conversion(output, is_float) {
+        return method.run(input, output.bytes);
+    }
+    let mut results = vec![0f32; output.count()];
+    method.run(input, bytemuck::cast_slice_mut(&mut results));
+    output.store(&results);
+}
+
+fn needs_conversion(operand: &TensorInfo, is_float: bool) -> bool {
+    is_float && operand.data_type != DataType::Float32
+}
+
+/// Whether each output reads only the input at its own position.
+fn is_pointwise(convolution: &Convolution) -> bool {
+    let is_point = |window: &Window| {
+        let is_still = window.stride == 1 || window.input == 1;
+        window.size == 1 && window.pad[0] == 0 && window.input == window.output && is_still
+    };
+    convolution.windows.iter().all(is_point)
+}
+
+/// The number of positions in a view of an input or an output, or of taps in one of weights.
+fn positions(view: &Strided) -> usize {
+    view.shape[..3].iter().product()
+}

@@ -1,0 +1,235 @@
+//! How factors are packed into 32-bit words, and how sums become results.
+//!
+//! Integers are multiplied as they are stored, and the zero points are made up for afterwards:
+//! `Σ (l - zl)(r - zr) = Σ l r - zl Σ r - zr Σ (l - zl)`. Only the whole sum has to fit in 32 bits,
+//! since wrapping on the way changes nothing.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::super::vector::{WIDEST, has_byte_dot};
+use super::super::{Site, Tuning};
+use super::positions;
+use crate::DataType;
+use crate::kernel::TensorInfo;
+use crate::ops::{Convolution, Rescale, float_bias};
+
+/// What a word holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Floats = 1,
+    /// Two 16-bit integers.
+    Pairs = 2,
+    /// Four bytes: signed on the left, unsigned on the right.
+    Quads = 4,
+}
+
+/// An 8-bit tensor, seen as unsigned.
+#[derive(Clone, Copy, Default)]
+pub struct Unsigned {
+    /// What turns its elements into unsigned ones, by exclusive or.
+    pub flip: u8,
+    /// The unsigned element that stands for zero.
+    pub zero: u8,
+}
+
+pub struct Numbers {
+    pub format: Format,
+    pub input: Unsigned,
+    pub weights: Unsigned,
+    pub output: Unsigned,
+    /// For each output channel, an integer or the bits of a float. Like `multipliers`, it is
+    /// padded so that a vector can start at any channel.
+    pub bias: Vec<i32>,
+    pub multipliers: Vec<f32>,
+    /// The bits of the multipliers with which `f32` arithmetic rounds every sum as exact
+    /// arithmetic does.
+    pub narrow: Range<u32>,
+    /// The number of products in a sum.
+    pub depth: usize,
+}
+
+impl Format {
+    pub fn per_word(self) -> usize {
+        self as usize
+    }
+
+    /// The bytes of an element of the operands.
+    pub fn size(self) -> usize {
+        if self == Self::Floats { 4 } else { 1 }
+    }
+
+    /// The word that holds this unsigned integer in each place.
+    pub fn repeat(self, value: u8) -> i32 {
+        i32::from_ne_bytes(match self {
+            Self::Floats => [0; 4],
+            Self::Pairs => [value, 0, value, 0],
+            Self::Quads => [value; 4],
+        })
+    }
+}
+
+impl Unsigned {
+    pub fn of(info: &TensorInfo) -> Option<Self> {
+        let flip = match info.data_type {
+            DataType::Uint8 => 0,
+            DataType::Int8 => 0x80,
+            _ => return None,
+        };
+        let quantization = &info.quantization;
+        let zero_point = quantization.zero_point(0);
+        let zero = zero_point.checked_add(flip.into())?.try_into().ok()?;
+        let mut channels = 0..quantization.zero_points.len();
+        channels
+            .all(|channel| quantization.zero_point(channel) == zero_point)
+            .then_some(Self { flip, zero })
+    }
+
+    /// The greatest magnitude of an element less the zero point.
+    fn reach(self) -> u64 {
+        self.zero.max(u8::MAX - self.zero).into()
+    }
+}
+
+impl Numbers {
+    pub fn new(site: &Site, convolution: &Convolution) -> Option<Self> {
+        let bias = match site.step.inputs.get(2) {
+            Some(_) => Some(site.constants.get(2)?),
+            None => None,
+        };
+        let infos = [site.input(0), site.input(1), site.output()];
+        let channels = convolution.outputs();
+        let depth = positions(&convolution.weights) * convolution.group_inputs();
+        let mut numbers = match convolution.is_exact(infos[0], infos[1]) {
+            true => Self::integers(
+                site.tuning,
+                infos,
+                &Rescale::each(infos, bias, channels),
+                depth,
+            )?,
+            false => Self {
+                format: Format::Floats,
+                input: Unsigned::default(),
+                weights: Unsigned::default(),
+                output: Unsigned::default(),
+                bias: bytemuck::cast_vec(float_bias(bias, channels)),
+                multipliers: Vec::new(),
+                narrow: 0..0,
+                depth,
+            },
+        };
+        numbers.bias.resize(channels + WIDEST, 0);
+        numbers.multipliers.resize(channels + WIDEST, 0.0);
+        Some(numbers)
+    }
+
+    fn integers(
+        tuning: Tuning,
+        infos: [&TensorInfo; 3],
+        rescales: &[Rescale],
+        depth: usize,
+    ) -> Option<Self> {
+        let [input, weights, output] = [
+            Unsigned::of(infos[0])?,
+            Unsigned::of(infos[1])?,
+            Unsigned::of(infos[2])?,
+        ];
+        let largest_bias = rescales
+            .iter()
+            .map(|rescale| rescale.bias.unsigned_abs())
+            .max()?;
+        let largest_sum = largest_bias + depth as u64 * input.reach() * weights.reach();
+        let multipliers: Vec<_> = rescales.iter().map(|rescale| rescale.multiplier).collect();
+        if largest_sum > i32::MAX as u64
+            || infos[2].quantization.is_per_channel()
+            || !multipliers
+                .iter()
+                .all(|multiplier| (0.0..65536.0).contains(multiplier))
+        {
+            return None;
+        }
+        // An `f32` holds sums up to 2^24, and from a multiplier of 2^-15 on larger ones saturate.
+        let least = if largest_sum > 1 << 24 {
+            1.0 / 32768.0
+        } else {
+            0f32
+        };
+        let greatest = (3 << 22) as f32 / (largest_sum + 2) as f32 * 0.99;
+        let has_byte_dot = dispatch!(tuning.level, simd => has_byte_dot(simd));
+        Some(Self {
+            format: if has_byte_dot {
+                Format::Quads
+            } else {
+                Format::Pairs
+            },
+            input,
+            weights,
+            output,
+            bias: rescales.iter().map(|rescale| rescale.bias as i32).collect(),
+            multipliers,
+            narrow: least.to_bits()..greatest.to_bits(),
+            depth,
+        })
+    }
+
+    /// What is taken from each unsigned factor of the left matrix to make it fit its place.
+    pub fn centre(&self, left: Unsigned) -> u8 {
+        if self.format == Format::Quads {
+            128
+        } else {
+            left.zero
+        }
+    }
+
+    /// The zero point of the left matrix as it is packed.
+    pub fn left_zero(&self, left: Unsigned) -> i32 {
+        i32::from(left.zero) - i32::from(self.centre(left))
+    }
+
+    /// What a row of the left matrix adds to each of its sums, given the sum of its packed factors.
+    pub fn row_term(&self, [left, right]: [Unsigned; 2], sum: i32) -> i32 {
+        let offset = self.left_zero(left).wrapping_mul(self.depth as i32);
+        offset.wrapping_sub(sum).wrapping_mul(right.zero.into())
+    }
+
+    /// Packs `factors`, made unsigned and less `centre`, and returns the sum of what it packed.
+    #[inline(always)]
+    pub fn pack<S: Simd>(
+        &self,
+        _: S,
+        factors: &[u8],
+        flip: u8,
+        centre: u8,
+        words: &mut [i32],
+    ) -> i32 {
+        if let Some(last) = words.last_mut() {
+            *last = 0;
+        }
+        match self.format {
+            Format::Floats => {
+                words.copy_from_slice(bytemuck::cast_slice(factors));
+                return 0;
+            }
+            Format::Pairs => {
+                for (place, &factor) in bytemuck::cast_slice_mut::<_, i16>(words)
+                    .iter_mut()
+                    .zip(factors)
+                {
+                    *place = i16::from(factor ^ flip) - i16::from(centre);
+                }
+            }
+            Format::Quads => {
+                for (place, &factor) in bytemuck::cast_slice_mut::<_, u8>(words)
+                    .iter_mut()
+                    .zip(factors)
+                {
+                    *place = (factor ^ flip).wrapping_sub(centre);
+                }
+            }
+        }
+        let add = |sum: i32, factor: &u8| sum.wrapping_add((factor ^ flip).into());
+        let centres = i32::from(centre).wrapping_mul(factors.len() as i32);
+        factors.iter().fold(0, add).wrapping_sub(centres)
+    }
+}
