@@ -2,6 +2,7 @@
 
 mod array;
 pub mod operations;
+pub mod playback;
 mod problem;
 
 pub use array::{Array, NUMBERS, random_shape};

@@ -1,4 +1,4 @@
-//! Every operation on `cpu`, against a naive formula and against nonsense.
+//! Every operation on `cpu`, against a naive formula, through a trace, and against nonsense.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use vx_backend::model::Plan;
 use vx_backend::{Context, Signature, TensorAttribute, registry};
 use vxtrace_tests::operations::{pick, problems};
+use vxtrace_tests::playback::{play_both, record};
 use vxtrace_tests::{Array, Problem, Rng, random_shape};
 use vxtrace_tracer::{ToValue, Value, decode_plain};
 
@@ -41,6 +42,7 @@ fn every_operation_has_a_numerical_test() {
         .filter(|name| !tested.contains(name))
         .collect();
     assert!(untested.is_empty(), "no generator makes {untested:?}");
+    assert_eq!(tested.len(), 142);
 }
 
 #[test]
@@ -48,6 +50,15 @@ fn results_follow_the_naive_formulas() {
     for_all(40, |_, problem| match problem.solve(&cpu()) {
         Ok(outputs) => problem.first_error(&outputs),
         Err(error) => Some(error.to_string()),
+    });
+}
+
+#[test]
+fn recording_and_parsing_keep_every_bit() {
+    for_all(6, |_, problem| {
+        let (folder, outputs) = record(|context| problem.solve(context).unwrap());
+        let played = play_both(folder.path());
+        (played.as_ref() != Ok(&outputs)).then(|| format!("the trace gives {played:?}"))
     });
 }
 
