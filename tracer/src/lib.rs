@@ -82,7 +82,7 @@ mod trace;
 #[cfg(feature = "record")]
 pub use {
     error::Error,
-    file::{Pending, Writer, content_hash},
+    file::{Pending, Writer, content_hash, numbered_folder},
     recorder::Recorder,
     trace::{Form, Statement, Trace},
 };

@@ -33,7 +33,7 @@ pub enum Form {
 }
 
 /// A call as a person finds it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Statement {
     /// Its line in `trace_log.cc`.
     pub line: u64,
@@ -106,6 +106,14 @@ impl Trace {
     /// or the file was cut.
     pub fn is_cut_off(&self) -> bool {
         self.binary.as_ref().is_some_and(|binary| !binary.is_whole)
+    }
+
+    /// How many lines its text has, which no [`Call::line`] exceeds.
+    pub fn line_count(&self) -> u64 {
+        match &self.script {
+            Some(script) => memchr::memchr_iter(b'\n', script.text.as_bytes()).count() as u64 + 1,
+            None => self.binary.as_ref().map_or(0, Binary::call_count) as u64,
+        }
     }
 
     /// The facts that were recorded about it.

@@ -32,8 +32,8 @@ pub(super) fn write_integer(out: &mut String, number: impl itoa::Integer) {
     out.push_str(itoa::Buffer::new().format(number));
 }
 
-/// Infinity and NaN are the compiler's built-ins, which need no header.
-pub(super) fn write_f32(out: &mut String, number: f32) {
+/// Appends a `float` literal. Infinity and NaN are the compiler's built-ins, which need no header.
+pub fn write_f32(out: &mut String, number: f32) {
     let sign = if number.is_sign_negative() { "-" } else { "" };
     _ = match number {
         _ if number.is_nan() => write!(

@@ -11,7 +11,7 @@ mod scalar;
 mod spell;
 mod term;
 
-pub use literal::{is_identifier, write_string};
+pub use literal::{is_identifier, write_f32, write_string};
 pub use log::Log;
 pub(crate) use parser::{Parser, Script};
 pub(crate) use spell::long_arrays;

@@ -28,7 +28,7 @@ pub fn claim(folder: &Path, prefix: &str) -> io::Result<Claimed> {
     let (mut binary_path, mut text_path) = (path_of(BINARY_NAME), path_of(TEXT_NAME));
 
     if File::open(&binary_path).is_ok_and(|file| is_being_written(&file)) {
-        let own = new_subfolder(folder, &format!("{prefix}process"))?;
+        let own = numbered_folder(folder, &format!("{prefix}process"))?;
         (binary_path, text_path) = (own.join(BINARY_NAME), own.join(TEXT_NAME));
     }
     let files = [(&binary_path, BINARY_NAME), (&text_path, TEXT_NAME)];
@@ -37,7 +37,7 @@ pub fn claim(folder: &Path, prefix: &str) -> io::Result<Claimed> {
         .filter(|(path, _)| path.symlink_metadata().is_ok())
         .collect();
     if !in_the_way.is_empty() {
-        let earlier = new_subfolder(folder, &format!("{prefix}earlier"))?;
+        let earlier = numbered_folder(folder, &format!("{prefix}earlier"))?;
         in_the_way
             .into_iter()
             .try_for_each(|(path, name)| fs::rename(path, earlier.join(name)))?;
@@ -52,8 +52,8 @@ pub fn claim(folder: &Path, prefix: &str) -> io::Result<Claimed> {
     })
 }
 
-/// Creates `stem-N`, with `N` above that of any such folder, so that the numbers keep their order.
-fn new_subfolder(folder: &Path, stem: &str) -> io::Result<PathBuf> {
+/// Creates `stem-N` in `folder`, with `N` above that of any such folder, so that the numbers keep their order.
+pub fn numbered_folder(folder: &Path, stem: &str) -> io::Result<PathBuf> {
     let number = |entry: fs::DirEntry| {
         entry
             .file_name()

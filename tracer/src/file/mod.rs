@@ -7,6 +7,7 @@ mod frame;
 mod reader;
 mod writer;
 
+pub use folder::numbered_folder;
 pub(crate) use folder::{BINARY_NAME, TEXT_NAME};
 pub(crate) use frame::VERSION;
 pub use frame::content_hash;

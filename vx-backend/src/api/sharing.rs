@@ -131,7 +131,8 @@ impl Tensor {
         })
     }
 
-    pub(super) fn attribute(&self) -> TensorAttribute {
+    /// Its role.
+    pub fn attribute(&self) -> TensorAttribute {
         self.node(|node| node.spec.attribute)
     }
 

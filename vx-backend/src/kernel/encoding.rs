@@ -257,7 +257,7 @@ fn round_half_even(value: f64) -> f64 {
 }
 
 /// Gives each 4-bit element of `packed` a byte of `output`.
-pub(crate) fn unpack_nibbles(packed: &[u8], output: &mut Output) {
+pub fn unpack_nibbles(packed: &[u8], output: &mut Output) {
     let (row, signed) = (output.size(0), output.data_type == DataType::Int4);
     for (bytes, packed) in output
         .bytes

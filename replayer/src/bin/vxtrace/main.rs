@@ -1,0 +1,86 @@
+//! The `vxtrace` command. Each subcommand parses its arguments, calls the library and prints.
+
+mod arguments;
+mod export;
+mod info;
+mod replay;
+mod show;
+mod terminal;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use vxtrace::{Error, Result};
+
+/// Record, replay and debug programs for VeriSilicon (Vivante) NPUs
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How many threads `cpu` computes on [default: one for each core]
+    #[arg(long, global = true, value_name = "N", help_heading = "Global options")]
+    threads: Option<NonZeroUsize>,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  fine, or the same
+  1  a difference or a fault was found
+  2  the job could not be done";
+
+#[derive(Subcommand)]
+enum Command {
+    Replay(replay::Arguments),
+    Info(info::Arguments),
+    Show(show::Arguments),
+    Export(export::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(vxtrace completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a job that was done came out.
+#[derive(Clone, Copy)]
+enum Verdict {
+    Fine = 0,
+    Found = 1,
+}
+
+impl Verdict {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Found }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(verdict) => ExitCode::from(verdict as u8),
+        Err(error) => {
+            terminal::error(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<Verdict> {
+    if let Some(threads) = cli.threads {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
+        (pool.build_global()).map_err(|cause| Error::Refused(format!("--threads: {cause}")))?;
+    }
+    match cli.command {
+        Command::Replay(arguments) => arguments.run(),
+        Command::Info(arguments) => arguments.run(),
+        Command::Show(arguments) => arguments.run(),
+        Command::Export(arguments) => arguments.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "vxtrace", &mut script);
+            terminal::stream(|out| Ok(out.write_all(&script)?)).map(|()| Verdict::Fine)
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `vxtrace replay`.
+
+use std::path::PathBuf;
+
+use vxtrace::{Replay, Result};
+
+use crate::arguments::{ToleranceArguments, TraceArgument};
+use crate::{Verdict, terminal};
+
+/// Execute a trace again, and check its outputs against the recorded ones
+#[derive(clap::Args)]
+#[command(after_help = "\
+On the recorded device and driver outputs must be equal. On another they may differ by one
+quantization step for each operation of the graph, up to 16.
+
+Examples:
+  vxtrace replay trace
+  vxtrace replay trace --device npu --steps 2 --outputs out")]
+pub struct Arguments {
+    #[command(flatten)]
+    trace: TraceArgument,
+    /// The device to replay on [default: $VXTRACE_DEVICE, or cpu]
+    #[arg(long)]
+    device: Option<String>,
+    /// Write the n-th tensor that is read to DIR/<n>.npy
+    #[arg(long, value_name = "DIR")]
+    outputs: Option<PathBuf>,
+    /// Record this replay as a new trace
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    tolerance: ToleranceArguments,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let trace = self.trace.open()?;
+        let replay = Replay {
+            device: self.device,
+            tolerance: self.tolerance.given(),
+            outputs: self.outputs,
+            record: self.record,
+        };
+        let bar = terminal::progress("replaying", Some(trace.line_count()));
+        let report = replay.run_with_progress(&trace, &mut |call| bar.set_position(call.line));
+        bar.finish_and_clear();
+        let report = report?;
+        terminal::report(&report, self.json)?;
+        Ok(Verdict::fine_if(report.is_fine()))
+    }
+}

@@ -1,0 +1,67 @@
+//! Results on stdout; remarks, progress and errors on stderr.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use clap::builder::styling::AnsiColor;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use vxtrace::text::printable;
+use vxtrace::{Error, Result};
+
+/// Lets `write` print a result as it is. A reader that has left is no error.
+pub fn stream(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| Ok(out.flush()?)) {
+        Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Prints text that may hold words from a trace.
+pub fn print(text: impl Display) -> Result<()> {
+    stream(|out| Ok(out.write_all(printable(&text.to_string()).as_bytes())?))
+}
+
+/// Prints a report as JSON or as text.
+pub fn report(report: &(impl Display + Serialize), as_json: bool) -> Result<()> {
+    if as_json { json(report) } else { print(report) }
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    stream(|out| {
+        serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from)?;
+        Ok(writeln!(out)?)
+    })
+}
+
+/// Says something that is not the result.
+pub fn remark(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn error(error: &Error) {
+    let (red, text) = (
+        AnsiColor::Red.on_default().bold(),
+        printable(&error.to_string()),
+    );
+    _ = writeln!(anstream::stderr(), "{red}error:{red:#} {text}");
+}
+
+/// A bar, or with no `total` a spinner. It shows only on a terminal, and goes when it is dropped.
+pub fn progress(message: &'static str, total: Option<u64>) -> ProgressBar {
+    let template = match total {
+        Some(_) => "{msg} [{bar:30}] {human_pos}/{human_len} {elapsed}",
+        None => "{msg} {spinner} {elapsed}",
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    let bar = (total.map_or_else(ProgressBar::no_length, ProgressBar::new))
+        .with_style(style.progress_chars("=> "))
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
+}

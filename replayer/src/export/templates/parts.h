@@ -1,0 +1,14 @@
+#pragma once
+
+#include "harness.h"
+{{ includes }}
+
+// The variables that the parts share.
+struct Replay {
+{%- for member in members %}
+  {{ member }};
+{%- endfor %}
+{% for part in 0..parts %}
+  void part_{{ part }}();
+{%- endfor %}
+};

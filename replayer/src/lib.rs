@@ -1,0 +1,53 @@
+//! Replays, inspects and exports traces of programs that use [`vx_backend`] or TIM-VX.
+//!
+//! ```
+//! use vx_backend::{Context, DataType, TensorAttribute, TensorSpec, ops};
+//! use vxtrace::{Recorder, Replay};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let recorder = Recorder::create(folder.path())?;
+//! recorder.scope(|| {
+//!     let graph = Context::on("cpu")?.create_graph();
+//!     let spec = |attribute| TensorSpec::new(DataType::Float32, [2], attribute);
+//!     let input = graph.create_tensor_from(&spec(TensorAttribute::Input), &[-1.0f32, 3.0])?;
+//!     let output = graph.create_tensor(&spec(TensorAttribute::Output))?;
+//!     graph.create_operation(ops::Relu).bind(&[&input], &[&output])?;
+//!     graph.run()?;
+//!     output.to_vec::<f32>()
+//! })?;
+//! recorder.finish()?;
+//!
+//! let report = Replay::default().run(&vxtrace::open(folder.path())?)?;
+//! assert!(report.is_fine());
+//! assert_eq!(report.checked, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+pub mod export;
+mod info;
+pub mod program;
+pub mod replay;
+pub mod session;
+pub mod show;
+mod staging;
+mod tensor_data;
+pub mod text;
+mod tolerance;
+
+use std::path::Path;
+
+pub use error::{Error, Result};
+pub use export::Export;
+pub use info::Info;
+pub use program::Program;
+pub use replay::Replay;
+pub use staging::Staging;
+pub use tensor_data::{OutputFolder, TensorData};
+pub use tolerance::{Difference, Tolerance};
+pub use vxtrace_tracer::{Form, Recorder, Statement, Trace};
+
+/// Opens a folder, a `trace_bin.bin` or a `trace_log.cc`.
+pub fn open(path: impl AsRef<Path>) -> Result<Trace> {
+    Ok(Trace::open(path, vx_backend::API)?)
+}

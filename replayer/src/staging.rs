@@ -1,0 +1,95 @@
+//! Writes files into a folder only when all of them are whole.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::{Error, Result};
+
+/// Files on their way into a folder. Dropping it leaves the folder as it was.
+#[derive(Debug)]
+pub struct Staging {
+    files: TempDir,
+    // Dropped after the files, when it may be empty.
+    target: Target,
+}
+
+#[derive(Debug)]
+struct Target {
+    path: PathBuf,
+    is_provisional: bool,
+}
+
+impl Staging {
+    /// Prepares to write to `folder`, which need not exist.
+    pub fn new(folder: &Path) -> Result<Self> {
+        let target = Target {
+            path: folder.to_owned(),
+            is_provisional: !folder.exists(),
+        };
+        let files = fs::create_dir_all(folder)
+            .and_then(|()| TempDir::with_prefix_in(".vxtrace-", folder))
+            .map_err(Error::io(folder))?;
+        Ok(Self { files, target })
+    }
+
+    /// The folder that holds the files for now.
+    pub fn path(&self) -> &Path {
+        self.files.path()
+    }
+
+    /// The folder that they go to.
+    pub fn target(&self) -> &Path {
+        &self.target.path
+    }
+
+    /// Adds a file.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.path().join(name), content).map_err(Error::io(&self.target().join(name)))
+    }
+
+    /// Moves the files in, over any of the same names.
+    pub fn replace(mut self) -> Result<()> {
+        self.target.is_provisional = false;
+        let move_in = |name| fs::rename(self.path().join(&name), self.target().join(&name));
+        (self.names())
+            .and_then(|names| names.into_iter().try_for_each(move_in))
+            .map_err(Error::io(self.target()))
+    }
+
+    /// Moves the files in. Those in the way, which someone may have edited, move to a new folder
+    /// `earlier-N`, which is returned.
+    pub fn commit(self) -> Result<Option<PathBuf>> {
+        let set_aside = || {
+            let mut in_the_way = self.names()?;
+            in_the_way.retain(|name| self.target().join(name).symlink_metadata().is_ok());
+            if in_the_way.is_empty() {
+                return Ok(None);
+            }
+            let earlier = vxtrace_tracer::numbered_folder(self.target(), "earlier")?;
+            for name in in_the_way {
+                fs::rename(self.target().join(&name), earlier.join(name))?;
+            }
+            Ok(Some(earlier))
+        };
+        let earlier = set_aside().map_err(Error::io(self.target()))?;
+        self.replace().map(|()| earlier)
+    }
+
+    fn names(&self) -> io::Result<Vec<std::ffi::OsString>> {
+        fs::read_dir(self.path())?
+            .map(|entry| Ok(entry?.file_name()))
+            .collect()
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        if self.is_provisional {
+            // This fails, rightly, if something else has been put there.
+            _ = fs::remove_dir(&self.path);
+        }
+    }
+}
