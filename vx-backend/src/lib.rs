@@ -35,7 +35,8 @@ mod types;
 pub mod watch;
 
 pub use api::{
-    API, CompileOption, Context, DmaBufferDesc, Graph, Mapping, Operation, SharedBuffer, Tensor,
+    API, CompileOption, Context, DmaBufferDesc, Graph, LayoutSource, Mapping, Operation,
+    SharedBuffer, Tensor, Transform,
 };
 pub use buffer::Buffer;
 pub use element::Element;

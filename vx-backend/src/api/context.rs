@@ -25,7 +25,8 @@ impl Context {
         Self::on(&device::default_locator())
     }
 
-    /// Opens the device that a locator names, such as `cpu`.
+    /// Opens the device that a locator names, such as `cpu`, `npu`, `npu0:2` or `xpu`.
+    /// [`Context::identity`] tells which it is.
     #[traced(cpp = "Create")]
     pub fn on(#[traced(hidden, default = "")] locator: &str) -> Result<Self> {
         Ok(Self::with_device(device::open(locator)?))

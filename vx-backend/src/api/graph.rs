@@ -48,6 +48,7 @@ pub(super) struct State {
     pub(super) memories: BTreeMap<TensorId, Memory>,
     /// The tensors of a trace that were over memory which the trace does not follow.
     pub(super) borrowed: FxHashSet<TensorId>,
+    pub(super) layout_source: Option<super::LayoutSource>,
     executable: Option<Box<dyn Executable>>,
     observers: Vec<Arc<dyn Observer>>,
     placeholder: Option<TensorId>,

@@ -9,6 +9,7 @@ mod memory;
 mod operation;
 mod sharing;
 mod tensor;
+mod transform;
 
 use vxtrace_tracer::{Api, Traced};
 
@@ -18,6 +19,7 @@ pub use mapping::Mapping;
 pub use memory::{DmaBufferDesc, SharedBuffer};
 pub use operation::Operation;
 pub use tensor::Tensor;
+pub use transform::{LayoutSource, Transform};
 
 /// Every traced method, for reading and replaying traces.
 pub const API: Api = Api(&[
@@ -25,4 +27,5 @@ pub const API: Api = Api(&[
     Graph::METHODS,
     Tensor::METHODS,
     Operation::METHODS,
+    Transform::METHODS,
 ]);

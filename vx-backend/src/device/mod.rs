@@ -2,6 +2,7 @@
 
 pub mod bridge;
 pub mod cpu;
+mod locator;
 pub mod npu;
 
 use std::ffi::OsString;
@@ -12,6 +13,7 @@ use vxtrace_tracer::{Bytes, Traceable};
 use crate::Result;
 use crate::model::Model;
 use crate::watch::Observer;
+pub use locator::{DEVICE_MAP_VARIABLE, DeviceMap, DeviceType, Locator};
 
 /// The variable that names the device of [`Context::create`](crate::Context::create).
 pub const DEFAULT_DEVICE_VARIABLE: &str = "VXTRACE_DEVICE";
@@ -34,6 +36,16 @@ pub trait Device: Send + Sync {
     /// What it is.
     fn identity(&self) -> Identity;
 
+    /// How many devices of its type there are.
+    fn count(&self) -> usize {
+        1
+    }
+
+    /// The multiple of bytes at which the memory of its tensors starts.
+    fn alignment(&self) -> usize {
+        align_of::<u64>()
+    }
+
     /// Whether its shaders are plain OpenCL, without Vivante's vision instructions.
     fn is_cl_only(&self) -> bool {
         false
@@ -49,6 +61,11 @@ pub trait Device: Send + Sync {
 
     /// Compiles a graph to the bytes that an `NBG` operation runs on this device.
     fn compile_to_binary(&self, model: &Model) -> Result<Bytes>;
+
+    /// Puts a graph through TIM-VX's `LayoutInference`, if it has that, and drops the result.
+    fn try_layout_inference(&self, _model: &Model) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A compiled graph.
@@ -66,17 +83,36 @@ pub fn default_locator() -> String {
     named.unwrap_or_else(|| "cpu".into())
 }
 
-/// Opens the device that a locator names.
+/// Opens the device that a locator names, or the one that `VXTRACE_DEVICE_MAP` puts in its place.
 pub fn open(locator: &str) -> Result<Arc<dyn Device>> {
-    match locator {
-        "cpu" => Ok(Arc::new(cpu::Cpu::default())),
-        "npu" => Ok(Arc::new(
-            npu::Npu::open(npu::Settings::from_environment()?)?,
-        )),
-        _ => Err(error!(
-            Unavailable,
-            "there is no device {locator:?}; there are `cpu` and `npu`"
-        )),
+    open_like(locator, None)
+}
+
+/// As [`open`]. A simulator takes the chip of `recorded`, unless `VSIMULATOR_CONFIG` names one.
+pub fn open_like(locator: &str, recorded: Option<&Identity>) -> Result<Arc<dyn Device>> {
+    let logical = locator.parse()?;
+    let physical = DeviceMap::from_environment()?.get(logical);
+    let physical = physical.unwrap_or(logical);
+    let index = physical.index.unwrap_or(0);
+    let cpu = || Arc::new(cpu::Cpu::default()) as Arc<dyn Device>;
+    if physical.device_type == DeviceType::Cpu {
+        return (index == 0).then(cpu).ok_or_else(|| {
+            error!(
+                Unavailable,
+                "there is no cpu{index}: `cpu` is one device, which uses every core"
+            )
+        });
+    }
+    let settings = npu::Settings {
+        index,
+        stream: physical.stream.unwrap_or(0),
+        chip: recorded.map_or_else(String::new, |recorded| recorded.chip.clone()),
+        ..npu::Settings::from_environment()?
+    };
+    match npu::Npu::open(settings) {
+        Ok(npu) => Ok(Arc::new(npu)),
+        Err(_) if physical.device_type == DeviceType::Xpu => Ok(cpu()),
+        Err(error) => Err(error),
     }
 }
 

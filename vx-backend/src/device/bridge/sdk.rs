@@ -18,7 +18,7 @@ const COMPLAINT_LINES: usize = 12;
 const PROBE: &str = "#include <memory>
 #include <string>
 #include \"tim/vx/tensor.h\"
-#include \"tim/transform/layout_inference.h\"
+#include \"tim/vx/context.h\"
 ";
 
 /// An installation of TIM-VX, and the compiler to use with it.

@@ -13,7 +13,7 @@ const TEMPLATES: &[(&str, &str)] = &[
 ];
 
 /// What older versions of TIM-VX lack. The fixed files test `HAS_<name>`.
-const OPTIONAL: &[&str] = &["Fl", "SetScalar", "INT64", "INT4", "IPermuteVector"];
+const OPTIONAL: &[&str] = &["Fl", "SetScalar", "INT64", "INT4", "isClOnly", "hasSP"];
 
 /// Tells the bridges of this build of vxtrace from those of others.
 pub(super) fn version() -> i64 {

@@ -6,20 +6,22 @@ mod worker;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use session::{GraphNumber, Session};
+use session::{Features, GraphNumber, Session};
 use vxtrace_tracer::Bytes;
 
 use super::bridge::{Dialect, Driver};
 use super::{Device, Executable, Identity, variable};
 use crate::model::{Model, Plan, TensorId};
 use crate::watch::Observer;
-use crate::{Result, TensorAttribute};
+use crate::{Result, TensorAttribute, ops};
 
 /// The variable with a command that stands in for the worker, such as `ssh board ./worker`.
 pub const WORKER_VARIABLE: &str = "VXTRACE_WORKER";
 /// The variable with the seconds after which a call counts as hung.
 pub const TIMEOUT_VARIABLE: &str = "VXTRACE_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// What the driver asks of the memory of inputs and outputs, in bytes.
+const ALIGNMENT: usize = 64;
 
 /// Which NPU to open, and how.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +71,7 @@ pub struct Npu(Arc<Stream>);
 struct Stream {
     settings: Settings,
     driver: Driver,
+    features: Features,
     session: Mutex<Session>,
 }
 
@@ -86,6 +89,7 @@ impl Npu {
         let stream = Arc::new(Stream {
             settings,
             driver: session.driver.clone(),
+            features: session.features,
             session: Mutex::new(session),
         });
         streams.push(Arc::downgrade(&stream));
@@ -124,6 +128,22 @@ impl Device for Npu {
         self.driver().identity.clone()
     }
 
+    fn count(&self) -> usize {
+        self.driver().count
+    }
+
+    fn alignment(&self) -> usize {
+        ALIGNMENT
+    }
+
+    fn is_cl_only(&self) -> bool {
+        self.0.features.is_cl_only
+    }
+
+    fn has_stream_processor(&self) -> bool {
+        self.0.features.has_stream_processor
+    }
+
     fn compile(&self, model: &Model) -> Result<Box<dyn Executable>> {
         let (number, model) = (GraphNumber::next(), prepare(model)?);
         self.session()?.compile(number, &model)?;
@@ -134,11 +154,24 @@ impl Device for Npu {
         let model = prepare(model)?;
         self.session()?.compile_to_binary(&model)
     }
+
+    fn try_layout_inference(&self, model: &Model) -> Result<()> {
+        // A graph that is wrong may be just what made it crash.
+        let model = prepare(model).unwrap_or_else(|_| model.clone());
+        self.session()?.try_layout_inference(&model)
+    }
 }
 
 /// Checks a model, and returns it as the driver is to see it: as declared, but with whole bias
 /// scales, and with placeholders for tensors that nothing uses and that TIM-VX cannot create.
 fn prepare(model: &Model) -> Result<Model> {
+    for operation in &model.operations {
+        let binary = operation.op.downcast::<ops::NBG>().map(|op| &op.binary);
+        if binary.is_some_and(|binary| Model::is_binary(binary)) {
+            let error = error!(Unsupported, "its binary was compiled for `cpu`");
+            return Err(error.at(operation.describe()));
+        }
+    }
     let mut prepared = Plan::new(model.clone())?.model;
     for (tensor, declared) in prepared.tensors.iter_mut().zip(&model.tensors) {
         tensor.placeholder |= tensor.spec.check().is_err();

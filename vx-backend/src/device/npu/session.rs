@@ -14,10 +14,18 @@ use crate::{Bytes, Error, ErrorKind, Result, TensorAttribute};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct GraphNumber(usize);
 
+/// What TIM-VX's context says about the chip.
+#[derive(Clone, Copy)]
+pub(super) struct Features {
+    pub(super) is_cl_only: bool,
+    pub(super) has_stream_processor: bool,
+}
+
 pub(super) struct Session {
     worker: Worker,
     pub(super) dialect: Dialect,
     pub(super) driver: Driver,
+    pub(super) features: Features,
     infers_layouts: bool,
     graphs: FxHashSet<GraphNumber>,
 }
@@ -46,12 +54,18 @@ impl Session {
         let dialect = Dialect::read(greeting)?;
         let request = Message::new(Code::CreateContext).count(settings.index);
         let reply = worker.call("Context::Create", request);
-        let driver = Driver::read(&mut reply.map_err(unavailable)?)?;
+        let mut reply = reply.map_err(unavailable)?;
+        let driver = Driver::read(&mut reply)?;
+        let features = Features {
+            is_cl_only: reply.flag()?,
+            has_stream_processor: reply.flag()?,
+        };
         check_device(&driver, settings.index)?;
         Ok(Self {
             worker,
             dialect,
             driver,
+            features,
             infers_layouts: settings.infers_layouts,
             graphs: FxHashSet::default(),
         })
@@ -67,7 +81,7 @@ impl Session {
 
     pub(super) fn compile(&mut self, graph: GraphNumber, model: &Model) -> Result<()> {
         let compiled = self
-            .build(graph, model)
+            .build(graph, model, self.infers_layouts)
             .and_then(|()| self.call(graph, Code::Compile));
         compiled.map(drop).inspect_err(|_| self.release(graph))
     }
@@ -75,10 +89,17 @@ impl Session {
     /// Uses a graph of its own, because the driver crashes on one that is compiled.
     pub(super) fn compile_to_binary(&mut self, model: &Model) -> Result<Bytes> {
         let graph = GraphNumber::next();
-        let binary = (self.build(graph, model))
+        let binary = (self.build(graph, model, self.infers_layouts))
             .and_then(|()| self.call(graph, Code::CompileToBinary)?.bytes());
         self.release(graph);
         binary
+    }
+
+    pub(super) fn try_layout_inference(&mut self, model: &Model) -> Result<()> {
+        let graph = GraphNumber::next();
+        let built = self.build(graph, model, true);
+        self.release(graph);
+        built
     }
 
     pub(super) fn write(
@@ -124,7 +145,7 @@ impl Session {
         self.worker.call(&format!("{code:?}"), graph.message(code))
     }
 
-    fn build(&mut self, graph: GraphNumber, model: &Model) -> Result<()> {
+    fn build(&mut self, graph: GraphNumber, model: &Model, infers_layouts: bool) -> Result<()> {
         self.worker.clear_log();
         let message = graph
             .message(Code::CreateGraph)
@@ -138,7 +159,7 @@ impl Session {
             (self.create_operation(graph, id, model))
                 .map_err(|error| error.at(operation.describe()))?;
         }
-        if self.infers_layouts {
+        if infers_layouts {
             self.call(graph, Code::LayoutInference)?;
         }
         Ok(())

@@ -125,6 +125,19 @@ struct HeldGraph {
 
 Message Status(bool succeeded) { return Message(succeeded ? Code::Done : Code::Failed); }
 
+Message CreateContext(uint32_t index) {
+  device_index = index;
+  context = vx::Context::Create();
+  bool is_cl_only = false, has_stream_processor = false;
+#ifdef HAS_isClOnly
+  is_cl_only = context->isClOnly();
+#endif
+#ifdef HAS_hasSP
+  has_stream_processor = context->hasSP();
+#endif
+  return DescribeDriver() << is_cl_only << has_stream_processor;
+}
+
 vx::TensorSpec TakeSpec(Request& request) {
   const auto data_type = request.Take<vx::DataType>();
   const auto shape = request.Take<vx::ShapeType>();
@@ -252,9 +265,7 @@ Message CallGraph(HeldGraph& graph, Request& request) {
   for (Request request; request.Receive();) {
     const size_t number = request.Take();
     if (request.code == Code::CreateContext) {
-      device_index = number;
-      context = vx::Context::Create();
-      Send(DescribeDriver());
+      Send(CreateContext(number));
     } else if (request.code == Code::CreateGraph) {
       vx::CompileOption options;
       if (request.Take<bool>()) options.setRelaxMode(true);
