@@ -1,9 +1,12 @@
-//! What the end-to-end tests share: random problems with known answers for every operation.
+//! What the end-to-end tests share: random problems with known answers for every operation, a
+//! sample application, and the real programs.
 
 mod array;
+pub mod cli;
 pub mod operations;
 pub mod playback;
 mod problem;
+pub mod sample;
 
 pub use array::{Array, NUMBERS, random_shape};
 pub use fastrand::Rng;

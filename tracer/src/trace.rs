@@ -81,6 +81,14 @@ impl Trace {
                 reason,
             });
         }
+        if let (None, Some(script)) = (&binary, &script)
+            && Parser::new(script, api).next().is_none()
+        {
+            return Err(Error::NotATrace {
+                path: script.path.clone(),
+                reason: "it makes no calls",
+            });
+        }
         Ok(Self {
             api,
             binary,
