@@ -23,10 +23,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod devices;
 mod error;
 pub mod export;
 mod info;
 pub mod program;
+pub mod record;
 pub mod replay;
 pub mod session;
 pub mod show;
@@ -37,6 +39,7 @@ mod tolerance;
 
 use std::path::Path;
 
+pub use devices::{Devices, Listed};
 pub use error::{Error, Result};
 pub use export::Export;
 pub use info::Info;

@@ -207,8 +207,12 @@ impl Translator<'_> {
         self.target.push(statement)
     }
 
-    /// Notes what the C++ needs in order to create an operation.
+    /// Notes what the C++ needs in order to make a call.
     fn include(&mut self, call: &Call) -> Result<()> {
+        if call.method.cpp == "LayoutInference" {
+            let headers = &mut self.translated.includes.headers;
+            headers.insert("tim/transform/layout_inference.h");
+        }
         let Some(op) = call.method.family_member(&call.arguments) else {
             return Ok(());
         };

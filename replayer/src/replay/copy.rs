@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use vxtrace_tracer::{Call, Data, Event, Outcome, Trace, Value, VariableId, Writer};
 
+use super::Replay;
 use crate::Result;
 use crate::session::{Action, Played, Session};
 
@@ -12,18 +13,18 @@ use crate::session::{Action, Played, Session};
 pub(super) struct Copier<'a> {
     folder: &'a Path,
     original: &'a Trace,
-    locator: &'a str,
+    replay: &'a Replay,
     /// Made at the first call, so that an unreadable trace leaves the folder alone.
     writer: Option<Writer>,
     started: Instant,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(folder: &'a Path, original: &'a Trace, locator: &'a str) -> Self {
+    pub fn new(folder: &'a Path, original: &'a Trace, replay: &'a Replay) -> Self {
         Self {
             folder,
             original,
-            locator,
+            replay,
             writer: None,
             started: Instant::now(),
         }
@@ -39,7 +40,11 @@ impl<'a> Copier<'a> {
         let mut copy = call.clone();
         (copy.thread, copy.time) = (0, self.now());
         match (Action::of(call), session.tensor(call.receiver)) {
-            (Action::Open, _) => copy.arguments[0] = Value::Text(self.locator.into()),
+            (Action::Open, _) => {
+                if let Some(Value::Text(locator)) = copy.arguments.first_mut() {
+                    *locator = self.replay.device_for(locator);
+                }
+            }
             (Action::Read, Some(tensor)) => {
                 copy.arguments[0] = Value::Space(tensor.spec().byte_size())
             }

@@ -5,7 +5,7 @@ mod report;
 
 use std::path::PathBuf;
 
-use vx_backend::device::{self, Identity};
+use vx_backend::device::{self, DeviceMap, Identity};
 use vx_backend::{Context, Tensor};
 use vxtrace_tracer::{Call, Data, Event, Form, Outcome, Trace, decode_plain};
 
@@ -19,6 +19,8 @@ pub use report::{Fault, Mismatch, Report};
 pub struct Replay {
     /// The locator of the device. The default is that in `VXTRACE_DEVICE`, or `cpu`.
     pub device: Option<String>,
+    /// Other devices for some of those that the trace names.
+    pub map: DeviceMap,
     /// The default allows no error on the recorded device and driver, and
     /// [`Tolerance::across_devices`] on any other.
     pub tolerance: Option<Tolerance>,
@@ -41,8 +43,9 @@ impl Replay {
         progress: &mut dyn FnMut(&Call),
     ) -> Result<Report> {
         check_no_gaps(trace)?;
-        let locator = self.device.clone().unwrap_or_else(device::default_locator);
-        let open = |_: &str, _: Option<&Identity>| device::open(&locator).map(Context::with_device);
+        let open = |logical: &str, recorded: Option<&Identity>| {
+            device::open_like(&self.device_for(logical), recorded).map(Context::with_device)
+        };
         let mut replaying = Replaying {
             trace,
             tolerance: self.tolerance,
@@ -59,7 +62,7 @@ impl Replay {
         let mut copier = self
             .record
             .as_ref()
-            .map(|folder| Copier::new(folder, trace, &locator));
+            .map(|folder| Copier::new(folder, trace, self));
         for event in trace.events() {
             let (call, recorded) = match event? {
                 Event::Call(call, recorded) => (call, recorded),
@@ -84,6 +87,14 @@ impl Replay {
         copier.map(Copier::finish).transpose()?;
         replaying.outputs.map(OutputFolder::commit).transpose()?;
         Ok(replaying.report)
+    }
+
+    /// The locator of the device that stands for one in the trace.
+    fn device_for(&self, logical: &str) -> String {
+        let mapped = logical.parse().ok().and_then(|named| self.map.get(named));
+        (mapped.map(|physical| physical.to_string()))
+            .or_else(|| self.device.clone())
+            .unwrap_or_else(device::default_locator)
     }
 }
 

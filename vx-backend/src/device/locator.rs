@@ -142,6 +142,13 @@ impl FromStr for DeviceMap {
     }
 }
 
+impl fmt::Display for DeviceMap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let rules = self.0.iter().map(|rule| format!("{}={}", rule.0, rule.1));
+        f.write_str(&rules.collect::<Vec<_>>().join(","))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

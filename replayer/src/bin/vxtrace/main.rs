@@ -1,8 +1,11 @@
 //! The `vxtrace` command. Each subcommand parses its arguments, calls the library and prints.
 
 mod arguments;
+mod bridge;
+mod devices;
 mod export;
 mod info;
+mod record;
 mod replay;
 mod show;
 mod terminal;
@@ -36,6 +39,9 @@ enum Command {
     Info(info::Arguments),
     Show(show::Arguments),
     Export(export::Arguments),
+    Record(record::Arguments),
+    Bridge(bridge::Arguments),
+    Devices(devices::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(vxtrace completions bash)")]
     Completions {
@@ -77,6 +83,9 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Info(arguments) => arguments.run(),
         Command::Show(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
+        Command::Record(arguments) => arguments.run(),
+        Command::Bridge(arguments) => arguments.run(),
+        Command::Devices(arguments) => arguments.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vxtrace", &mut script);

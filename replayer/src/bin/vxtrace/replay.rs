@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use vx_backend::device::DeviceMap;
 use vxtrace::{Replay, Result};
 
 use crate::arguments::{ToleranceArguments, TraceArgument};
@@ -22,6 +23,9 @@ pub struct Arguments {
     /// The device to replay on [default: $VXTRACE_DEVICE, or cpu]
     #[arg(long)]
     device: Option<String>,
+    /// Other devices for some that the trace names, as in npu1=npu0,npu=cpu
+    #[arg(long, value_name = "RULES")]
+    map: Option<DeviceMap>,
     /// Write the n-th tensor that is read to DIR/<n>.npy
     #[arg(long, value_name = "DIR")]
     outputs: Option<PathBuf>,
@@ -40,6 +44,7 @@ impl Arguments {
         let trace = self.trace.open()?;
         let replay = Replay {
             device: self.device,
+            map: self.map.unwrap_or_default(),
             tolerance: self.tolerance.given(),
             outputs: self.outputs,
             record: self.record,

@@ -21,6 +21,8 @@ use crate::Result;
 
 /// The variable that names a folder with a bridge that `vxtrace bridge` built.
 pub const BRIDGE_VARIABLE: &str = "VXTRACE_BRIDGE";
+/// The variable in which the preload library finds the socket to report to.
+pub const SOCKET_VARIABLE: &str = "VXTRACE_RECORD_SOCKET";
 
 /// One of the two files of the bridge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -94,12 +94,17 @@ impl Sdk {
                 // Binding at once makes the loader refuse a library that lacks a constructor.
                 command.args(["-ltim-vx", "-Wl,-z,now,--allow-shlib-undefined"])
             }
-            Part::Preload => command.arg(scratch.path().join("preload.cc")).args([
-                "-shared",
-                "-fPIC",
-                "-fvisibility-inlines-hidden",
-                "-pthread",
-            ]),
+            // It exports nothing but its hooks, and needs no symbol of TIM-VX to load.
+            Part::Preload => command
+                .arg(scratch.path().join("preload.cc"))
+                .args([
+                    "-shared",
+                    "-fPIC",
+                    "-pthread",
+                    "-fvisibility-inlines-hidden",
+                ])
+                .args(["-Wl,-z,defs", "-Xlinker", "--version-script", "-Xlinker"])
+                .arg(scratch.path().join("preload.map")),
         };
         self.run(command.args(["-ldl", "-o"]).arg(&built))?;
         let path = folder.join(part.file_name());

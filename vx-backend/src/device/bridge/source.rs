@@ -9,11 +9,14 @@ use super::headers::{Class, Headers, Parameter};
 const TEMPLATES: &[(&str, &str)] = &[
     ("bridge.h", include_str!("cpp/bridge.h")),
     ("worker.cc", include_str!("cpp/worker.cc")),
+    ("report.h", include_str!("cpp/report.h")),
+    ("contents.h", include_str!("cpp/contents.h")),
+    ("preload.map", "{ global: _ZN3tim*; local: *; };"),
     ("preload.cc", include_str!("cpp/preload.cc")),
 ];
 
 /// What older versions of TIM-VX lack. The fixed files test `HAS_<name>`.
-const OPTIONAL: &[&str] = &["Fl", "SetScalar", "INT64", "INT4", "isClOnly", "hasSP"];
+const OPTIONAL: &[&str] = &["Fl", "SetScalar", "isClOnly", "hasSP"];
 
 /// Tells the bridges of this build of vxtrace from those of others.
 pub(super) fn version() -> i64 {
@@ -62,6 +65,7 @@ fn declarations(includes: &str, headers: &Headers) -> String {
         includes = includes,
         features = join(present, "\n", |name| format!("#define HAS_{name}")),
         version = version(),
+        socket_variable = super::SOCKET_VARIABLE,
         codes = join(Code::ALL, ", ", |code| format!("{code:?}")),
         signatures = signatures,
         enumerators = enumerators,
@@ -71,25 +75,30 @@ fn declarations(includes: &str, headers: &Headers) -> String {
 /// For each operation, a class with only its enums and constructors, which have the same symbols
 /// as TIM-VX's.
 fn hooks(headers: &Headers) -> String {
-    let mut numbers = 0..;
+    let mut numbers = 0_usize..;
     join(&headers.classes, "\n", |class| {
         let name = &class.name;
         let nested = (headers.enums.iter()).filter(|found| found.class.as_ref() == Some(name));
         let enums = join(nested, "", |found| {
             format!("  enum {} : int {{}};\n", found.name)
         });
-        let hooks = class.constructors.iter().zip(&mut numbers);
-        let hooks = join(hooks, "", |(parameters, number): (_, usize)| {
+        let (mut declarations, mut definitions) = (String::new(), String::new());
+        for (parameters, number) in class.constructors.iter().zip(&mut numbers) {
             let numbered = || parameters.iter().enumerate();
             let list = join(numbered(), "", |(at, each)| format!(", {} a{at}", each.cpp));
             let types = join(parameters, ", ", |each| each.cpp.clone());
             let names = join(numbered(), "", |(at, _)| format!(", a{at}"));
-            format!(
-                "  HOOK {name}(Graph* graph{list}) {{\n    \
-                 Constructor<{types}>::Call(ORIGINAL, {number}, this, graph{names});\n  }}\n"
-            )
-        });
-        format!("struct {name} {{\n{enums}{hooks}}};")
+            declarations += &format!("  {name}(Graph* graph{list});\n");
+            definitions += &format!(
+                include_str!("cpp/hook.cc.in"),
+                name = name,
+                list = list,
+                types = types,
+                number = number,
+                names = names,
+            );
+        }
+        format!("struct {name} {{\n{enums}{declarations}}};\n{definitions}")
     })
 }
 

@@ -3,8 +3,13 @@
 //!
 //! A message is its code, the length of its body, and the body. Every number is a little-endian
 //! 64-bit word, and a float is its 32 bits in one. Lists and byte strings start with their length.
-//! The body of a call starts with the number of its graph, in which tensors and operations are
-//! numbered in the order of their creation.
+//!
+//! For a worker, the body of a call starts with the number of its graph, in which tensors and
+//! operations are numbered in the order of their creation.
+//!
+//! A preload library names objects by their addresses. Each body after the greeting starts with the
+//! thread, the time in nanoseconds and an object: the one called, or in [`Code::Done`] the one
+//! returned. It ends with a byte string: the data that was given or returned, if any.
 
 use std::io::{self, Read, Write};
 
@@ -65,6 +70,40 @@ codes! {
     CopyDataToTensor,
     /// The tensor, and its size. It returns the data.
     CopyDataFromTensor,
+
+    // Only a preload library sends the calls below.
+
+    /// Whether relax mode is on.
+    CreateGraphWithOptions,
+    /// Whether relax mode is on.
+    SetCompileOption,
+    /// The mangled name of the operation's class, and a list of one tensor. A preload library
+    /// sends every kind of binding in this form.
+    BindInput,
+    /// As [`Code::BindInput`].
+    BindOutput,
+
+    // These are facts that a preload library reports. No `Done` follows them.
+
+    /// The [`Driver`](super::Driver) of the context that is being created.
+    Driver,
+    /// The context is being destroyed.
+    ReleaseContext,
+    /// `LayoutInference` has ended, and made this graph or none. Then whether it was told that
+    /// inputs are permuted, and a list of pairs of tensors.
+    LayoutInferred,
+    /// What the memory of an input holds, as a run begins.
+    Shared,
+    /// What the memory of an input holds, as it is handed to the device.
+    Flushed,
+    /// What a tensor holds, after it has exchanged its memory with another.
+    Swapped,
+    /// What a tensor holds that the program reads by other means than a copy.
+    Seen,
+    /// The tensor is over a DMA buffer that cannot be read.
+    Unmappable,
+    /// The process is ending in good order.
+    Exit,
 }
 
 const HEADER_SIZE: usize = 16;

@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use super::{Settings, TIMEOUT_VARIABLE, WORKER_VARIABLE};
-use crate::device::bridge::{Code, Message, Part, Received, Sdk, simulator_name};
+use crate::device::bridge::{Code, Message, Part, Received, SOCKET_VARIABLE, Sdk, simulator_name};
 use crate::device::{command_in, variable};
 use crate::{Error, Result};
 
@@ -34,6 +34,8 @@ impl Worker {
     pub(super) fn start(settings: &Settings) -> Result<Self> {
         let mut command = command()?;
         command.args(simulator_name(&settings.chip));
+        // Under `vxtrace record` the application records itself, and its worker must not do so too.
+        command.env_remove(SOCKET_VARIABLE);
         let program = command.get_program().to_owned();
         Self::spawn(command, settings.timeout).map_err(|cause| {
             error!(

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <array>
@@ -30,7 +31,7 @@ struct Enumerator {
 
 }  // namespace
 
-// Generated: Code, kVersion, kSignatures, kEnumerators and the HAS_ macros.
+// Generated: Code, kVersion, kSocketVariable, kSignatures, kEnumerators and the HAS_ macros.
 #include "declarations.h"
 
 namespace {
@@ -38,6 +39,11 @@ namespace {
 struct Bytes {
   const void* data;
   size_t size;
+};
+
+// What names an object in a report.
+struct Address {
+  const void* pointer;
 };
 
 // A message that is being written.
@@ -56,6 +62,10 @@ class Message {
     uint32_t bits;
     std::memcpy(&bits, &value, sizeof bits);
     return *this << bits;
+  }
+
+  Message& operator<<(Address address) {
+    return *this << reinterpret_cast<uintptr_t>(address.pointer);
   }
 
   Message& operator<<(Bytes bytes) {
@@ -80,15 +90,18 @@ class Message {
     return *this << std::vector<T>(items.begin(), items.end());
   }
 
-  // Hands the message to `write_some`, which acts as write(2) does.
+  // Hands the message, with `rest` at its end, to `write_some`, which acts as write(2) does.
   template <class Write>
-  bool Send(Write write_some) {
-    const uint64_t size = bytes_.size() - 16;
+  bool Send(Write write_some, Bytes rest = {}) {
+    const uint64_t size = bytes_.size() - 16 + rest.size;
     std::memcpy(&bytes_[8], &size, sizeof size);
-    for (size_t sent = 0; sent < bytes_.size();) {
-      const ssize_t count = TEMP_FAILURE_RETRY(write_some(&bytes_[sent], bytes_.size() - sent));
-      if (count <= 0) return false;
-      sent += count;
+    for (const Bytes part : {Bytes{bytes_.data(), bytes_.size()}, rest}) {
+      const char* const start = static_cast<const char*>(part.data);
+      for (size_t sent = 0; sent < part.size;) {
+        const ssize_t count = TEMP_FAILURE_RETRY(write_some(start + sent, part.size - sent));
+        if (count <= 0) return false;
+        sent += count;
+      }
     }
     return true;
   }
@@ -97,11 +110,34 @@ class Message {
   std::string bytes_;
 };
 
+constexpr char kEntrySymbol[] = "_ZN3tim2vx7Context6CreateEv";
+
+// The loaded library that holds TIM-VX, whatever its name. It stays loaded from here on.
+void* OpenLibrary() {
+  std::vector<std::string> paths;
+  const auto add_path = [](dl_phdr_info* object, size_t, void* list) {
+    static_cast<std::vector<std::string>*>(list)->push_back(object->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add_path, &paths);
+  Dl_info own = {};
+  dladdr(kEntrySymbol, &own);
+  for (const std::string& path : paths) {
+    void* const object = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    Dl_info holder = {};
+    if (object) dladdr(dlsym(object, kEntrySymbol), &holder);
+    const bool is_it = holder.dli_fbase != own.dli_fbase && holder.dli_fname &&
+                       path == holder.dli_fname;
+    if (is_it) return object;
+    if (object) dlclose(object);
+  }
+  return RTLD_NEXT;
+}
+
 // A symbol of TIM-VX or its driver. RTLD_NEXT misses a library that was opened with RTLD_LOCAL.
 void* FindSymbol(const char* name) {
-  void* library = dlopen("libtim-vx.so", RTLD_LAZY | RTLD_NOLOAD);
-  void* symbol = library ? dlsym(library, name) : nullptr;
-  return symbol ? symbol : dlsym(RTLD_NEXT, name);
+  static void* const library = OpenLibrary();
+  return dlsym(library, name);
 }
 
 // Calls a C function of the driver, whose headers boards often lack.
@@ -129,11 +165,11 @@ bool MatchesLibrary() {
 }
 
 // The first message: what the bridge was built for, and which library it found.
-Message Greeting() {
+Message Greeting(bool matches_library) {
   Dl_info library = {};
-  dladdr(FindSymbol("_ZN3tim2vx7Context6CreateEv"), &library);
+  dladdr(FindSymbol(kEntrySymbol), &library);
   Message message(Code::Greeting);
-  message << kVersion << (library.dli_fname ? library.dli_fname : "") << MatchesLibrary();
+  message << kVersion << (library.dli_fname ? library.dli_fname : "") << matches_library;
   message << sizeof kSignatures / sizeof *kSignatures;
   for (const char* signature : kSignatures) message << signature;
   message << sizeof kEnumerators / sizeof *kEnumerators;
@@ -141,8 +177,8 @@ Message Greeting() {
   return message;
 }
 
-// The reply to CreateContext: the driver, the chip and the tuning variables.
-Message DescribeDriver() {
+// Adds the driver, the chip and the tuning variables.
+Message DescribeDriver(Message message) {
   constexpr int32_t kDeviceCount = 0x780100;  // VX_CONTEXT_DEVICE_COUNT_VIV
   uint32_t caps[5] = {};                      // vx_hardware_caps_params_t
   uint32_t count = 1;
@@ -162,7 +198,6 @@ Message DescribeDriver() {
     }
   }
   const bool is_simulator = dlopen("libEmulator.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-  Message message(Code::Done);
   message << CallDriver("vsi_nn_GetVersion", "") << caps[1] << (is_there ? count : 0)
           << is_simulator << variables;
   return message;

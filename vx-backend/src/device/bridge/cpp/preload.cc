@@ -1,1 +1,428 @@
-// The preload library.
+// The preload library: takes the place of TIM-VX's functions, reports each call to
+// `vxtrace record`, and then makes it. It is not linked to TIM-VX, which may be loaded later.
+
+// The operations are declared again below, with nothing but their constructors.
+#define ops declared_ops
+#include "contents.h"
+#undef ops
+
+namespace {
+
+// TIM-VX's own version of the function that calls this.
+__attribute__((noinline)) void* FindOriginal() {
+  Dl_info caller = {};
+  dladdr(__builtin_return_address(0), &caller);
+  return FindSymbol(caller.dli_sname);
+}
+
+// That function, called with these arguments. A method takes `this` as its first.
+#define ORIGINAL(Result, ...)                     \
+  ({                                              \
+    static void* const original = FindOriginal(); \
+    Forward<Result>(original, ##__VA_ARGS__);     \
+  })
+
+// Objects go by reference. So do those that are taken by value, if they have a destructor.
+template <class T>
+using Passed = std::conditional_t<std::is_scalar<T>::value, T, const T&>;
+
+template <class Result, class... Arguments>
+Result Forward(void* function, const Arguments&... arguments) {
+  return reinterpret_cast<Result (*)(Passed<Arguments>...)>(function)(arguments...);
+}
+
+// Whether this thread is in LayoutInference, whose reads are not the program's.
+thread_local bool is_inferring = false;
+
+using TensorPointer = std::shared_ptr<vx::Tensor>;
+using GraphPointer = std::shared_ptr<vx::Graph>;
+
+template <class T>
+const T& Argument(const T& value) {
+  return value;
+}
+
+Bytes Argument(const char* binary) { return WholeBinary(binary); }
+
+template <class... Arguments>
+void BeginOperation(Call& call, vx::Graph* graph, int constructor, const Arguments&... arguments) {
+  if (!call) return;
+  Message message = About(Code::CreateOperation, graph) << constructor;
+  const int in_order[] = {0, (message << Argument(arguments), 0)...};
+  call.Begin(message);
+}
+
+void BeginTensor(Call& call, const void* graph, const vx::TensorSpec& spec, const void* data) {
+  if (!call) return;
+  const vx::Quantization& quantization = spec.quantization_;
+  Message message = About(Code::CreateTensor, graph);
+  message << spec.datatype_ << spec.shape_ << spec.attr_ << quantization.Type()
+          << quantization.ChannelDim() << quantization.Scales() << quantization.ZeroPoints();
+#ifdef HAS_Fl
+  message << quantization.Fl();
+#else
+  message << 0;
+#endif
+  call.Begin(message, {data, data ? SizeOf(spec) : 0});
+}
+
+// The class goes along, to name an operation whose constructor was not seen.
+void BeginBind(Call& call, Code code, vx::Operation* op, const std::vector<TensorPointer>& tensors) {
+  if (!call) return;
+  const std::type_info* type = (*reinterpret_cast<std::type_info***>(op))[-1];
+  Message message = About(code, op) << (type ? type->name() : "") << tensors.size();
+  for (const TensorPointer& tensor : tensors) message << Address{tensor.get()};
+  call.Begin(message);
+}
+
+bool IsRelaxed(const vx::CompileOption& options) {
+  return CallDriver("_ZNK3tim2vx13CompileOption11isRelaxModeEv", false, &options);
+}
+
+// Reports a read by any means but a copy.
+void ReportSeen(const Call& call, vx::Tensor& tensor) {
+  if (call && !is_inferring) ReportContent(Code::Seen, tensor, ContentOf(tensor));
+}
+
+// Reports the exchange of two tensors' memory as a write to each.
+template <class Swap>
+bool SwapTensors(vx::Tensor& one, const TensorPointer& other, Swap swap) {
+  Call call;
+  if (!call || !other || other->IsPlaceHolder()) return swap();
+  const std::string contents[] = {ContentOf(one), ContentOf(*other)};
+  if (!swap()) return false;
+  const Memory memory = Memories::Get(&one);
+  Memories::Set(&one, Memories::Get(other.get()));
+  Memories::Set(other.get(), memory);
+  ReportContent(Code::Swapped, one, contents[1]);
+  ReportContent(Code::Swapped, *other, contents[0]);
+  return true;
+}
+
+}  // namespace
+
+namespace tim {
+namespace vx {
+
+// These have the symbols of TIM-VX's private classes, and nothing of their layout.
+struct ContextImpl {
+  ~ContextImpl();
+  GraphPointer CreateGraph();
+  GraphPointer CreateGraph(const CompileOption& options);
+};
+
+struct GraphImpl {
+  ~GraphImpl();
+  void SetCompileOption(const CompileOption& options);
+  TensorPointer CreateTensor(const TensorSpec& spec, const void* data);
+  TensorPointer CreateTensor(const TensorSpec& spec, const DmaBufferDesc& buffer);
+  TensorPointer CreateIOTensor(const TensorSpec& spec, void* data);
+  TensorPointer CreateTensorPlaceHolder();
+  bool Compile();
+  bool CompileToBinary(void* binary, size_t* size);
+  bool Run();
+};
+
+struct TensorImpl {
+  ~TensorImpl();
+  bool CopyDataToTensor(const void* data, uint32_t size);
+  bool CopyDataFromTensor(void* data);
+  void SetScalar(int8_t is_scalar);
+  void* map(bool invalidate);
+  void unmap();
+  bool FlushCacheForHandle();
+  bool SwapHandle(void* start, bool is_owned, void** old_start);
+  bool SwapHandle(TensorPointer other);
+  bool SwapHandleWithCache(TensorPointer other);
+  void* ConvertTensorToData(uint8_t* unused);
+  float* ConvertTensorToFloat32Data();
+  bool SaveTensorToTextByFp32(std::string path);
+};
+
+static Tensor& Public(TensorImpl* tensor) { return *reinterpret_cast<Tensor*>(tensor); }
+
+std::shared_ptr<Context> Context::Create() {
+  Call call;
+  if (call) call.Begin(About(Code::CreateContext, nullptr));
+  const auto context = ORIGINAL(std::shared_ptr<Context>);
+  if (call) Report(DescribeDriver(About(Code::Driver, nullptr)));
+  return call.End(context);
+}
+
+ContextImpl::~ContextImpl() {
+  Call call;
+  if (call) Report(About(Code::ReleaseContext, this));
+  ORIGINAL(void, this);
+}
+
+GraphPointer ContextImpl::CreateGraph() {
+  Call call;
+  if (call) call.Begin(About(Code::CreateGraph, this));
+  return call.End(ORIGINAL(GraphPointer, this));
+}
+
+GraphPointer ContextImpl::CreateGraph(const CompileOption& options) {
+  Call call;
+  if (call) call.Begin(About(Code::CreateGraphWithOptions, this) << IsRelaxed(options));
+  return call.End(ORIGINAL(GraphPointer, this, options));
+}
+
+GraphImpl::~GraphImpl() {
+  Call call;
+  if (call) Report(About(Code::ReleaseGraph, this));
+  ORIGINAL(void, this);
+}
+
+void GraphImpl::SetCompileOption(const CompileOption& options) {
+  Call call;
+  if (call) call.Begin(About(Code::SetCompileOption, this) << IsRelaxed(options));
+  ORIGINAL(void, this, options);
+  call.End(true);
+}
+
+TensorPointer GraphImpl::CreateTensor(const TensorSpec& spec, const void* data) {
+  Call call;
+  BeginTensor(call, this, spec, data);
+  return call.End(ORIGINAL(TensorPointer, this, spec, data));
+}
+
+TensorPointer GraphImpl::CreateTensor(const TensorSpec& spec, const DmaBufferDesc& buffer) {
+  Call call;
+  BeginTensor(call, this, spec, nullptr);
+  const TensorPointer tensor = call.End(ORIGINAL(TensorPointer, this, spec, buffer));
+  if (!call) return tensor;
+  const Memory memory = MapDmaBuffer(buffer.fd, SizeOf(spec));
+  Memories::Set(tensor.get(), memory);
+  if (!memory.start) Report(About(Code::Unmappable, tensor.get()));
+  return tensor;
+}
+
+TensorPointer GraphImpl::CreateIOTensor(const TensorSpec& spec, void* data) {
+  Call call;
+  BeginTensor(call, this, spec, nullptr);
+  const TensorPointer tensor = ORIGINAL(TensorPointer, this, spec, data);
+  if (call && data) Memories::Set(tensor.get(), {data, true});
+  return call.End(tensor);
+}
+
+TensorPointer GraphImpl::CreateTensorPlaceHolder() {
+  Call call;
+  if (call) call.Begin(About(Code::CreateTensorPlaceHolder, this));
+  return call.End(ORIGINAL(TensorPointer, this));
+}
+
+bool GraphImpl::Compile() {
+  Call call;
+  if (call) call.Begin(About(Code::Compile, this));
+  return call.End(ORIGINAL(bool, this));
+}
+
+bool GraphImpl::CompileToBinary(void* binary, size_t* size) {
+  Call call;
+  if (call) call.Begin(About(Code::CompileToBinary, this));
+  const bool succeeded = ORIGINAL(bool, this, binary, size);
+  if (!call || !succeeded || !binary) return call.End(succeeded);
+  BinarySizes::Set(binary, *size);
+  return call.End(true, nullptr, {binary, *size});
+}
+
+bool GraphImpl::Run() {
+  Call call;
+  const Graph& graph = *reinterpret_cast<Graph*>(this);
+  if (call) {
+    for (const TensorPointer& input : graph.InputsTensor()) ReportMemory(Code::Shared, *input);
+    call.Begin(About(Code::Run, this));
+  }
+  const bool succeeded = call.End(ORIGINAL(bool, this));
+  if (!call || !succeeded) return succeeded;
+  for (const TensorPointer& output : graph.OutputsTensor()) {
+    if (Memories::Get(output.get()).start) ReportSeen(call, *output);
+  }
+  return true;
+}
+
+TensorImpl::~TensorImpl() {
+  Memories::Forget(this);
+  ORIGINAL(void, this);
+}
+
+bool TensorImpl::CopyDataToTensor(const void* data, uint32_t size) {
+  Call call;
+  if (call && data) {
+    call.Begin(About(Code::CopyDataToTensor, this), {data, SizeOf(Public(this).GetSpec())});
+  }
+  return call.End(ORIGINAL(bool, this, data, size));
+}
+
+bool TensorImpl::CopyDataFromTensor(void* data) {
+  Call call;
+  if (!call || !data || is_inferring) return ORIGINAL(bool, this, data);
+  const size_t size = SizeOf(Public(this).GetSpec());
+  call.Begin(About(Code::CopyDataFromTensor, this) << size);
+  const bool succeeded = ORIGINAL(bool, this, data);
+  return call.End(succeeded, nullptr, {data, succeeded ? size : 0});
+}
+
+void TensorImpl::SetScalar(int8_t is_scalar) {
+  Call call;
+  if (call) call.Begin(About(Code::SetScalar, this) << is_scalar);
+  ORIGINAL(void, this, is_scalar);
+  call.End(true);
+}
+
+// The program may keep the pointer, so from here on each run reports this tensor.
+void* TensorImpl::map(bool invalidate) {
+  Call call;
+  void* const start = ORIGINAL(void*, this, invalidate);
+  if (call && start && !Memories::Get(this).start) {
+    Memories::Set(this, {start});
+    if (!IsInput(Public(this))) ReportSeen(call, Public(this));
+  }
+  return start;
+}
+
+void TensorImpl::unmap() {
+  Call call;
+  if (call && Memories::Get(this).is_own) ReportMemory(Code::Flushed, Public(this));
+  ORIGINAL(void, this);
+}
+
+bool TensorImpl::FlushCacheForHandle() {
+  Call call;
+  if (call) ReportMemory(Code::Flushed, Public(this));
+  return ORIGINAL(bool, this);
+}
+
+bool TensorImpl::SwapHandle(void* start, bool is_owned, void** old_start) {
+  Call call;
+  const bool succeeded = ORIGINAL(bool, this, start, is_owned, old_start);
+  if (call && succeeded) {
+    Memories::Set(this, {start, Memories::Get(this).is_own});
+    ReportMemory(Code::Flushed, Public(this));
+  }
+  return succeeded;
+}
+
+bool TensorImpl::SwapHandle(TensorPointer other) {
+  static void* const original = FindOriginal();
+  return SwapTensors(Public(this), other, [&] { return Forward<bool>(original, this, other); });
+}
+
+bool TensorImpl::SwapHandleWithCache(TensorPointer other) {
+  static void* const original = FindOriginal();
+  return SwapTensors(Public(this), other, [&] { return Forward<bool>(original, this, other); });
+}
+
+void* TensorImpl::ConvertTensorToData(uint8_t* unused) {
+  Call call;
+  ReportSeen(call, Public(this));
+  return ORIGINAL(void*, this, unused);
+}
+
+float* TensorImpl::ConvertTensorToFloat32Data() {
+  Call call;
+  ReportSeen(call, Public(this));
+  return ORIGINAL(float*, this);
+}
+
+bool TensorImpl::SaveTensorToTextByFp32(std::string path) {
+  Call call;
+  ReportSeen(call, Public(this));
+  return ORIGINAL(bool, this, path);
+}
+
+#define BIND(method, Tensors, list)                      \
+  Operation& Operation::method(const Tensors& tensors) { \
+    Call call;                                           \
+    BeginBind(call, Code::method, this, list);           \
+    ORIGINAL(void*, this, tensors);                      \
+    call.End(true);                                      \
+    return *this;                                        \
+  }
+
+BIND(BindInput, TensorPointer, {tensors})
+BIND(BindOutput, TensorPointer, {tensors})
+BIND(BindInputs, std::vector<TensorPointer>, tensors)
+BIND(BindOutputs, std::vector<TensorPointer>, tensors)
+
+Operation& Operation::SetRoundingPolicy(OverflowPolicy overflow, RoundingPolicy rounding,
+                                        RoundType size_rounding, uint32_t accumulator_bits) {
+  Call call;
+  if (call) {
+    call.Begin(About(Code::SetRoundingPolicy, this)
+               << overflow << rounding << size_rounding << accumulator_bits);
+  }
+  ORIGINAL(void*, this, overflow, rounding, size_rounding, accumulator_bits);
+  call.End(true);
+  return *this;
+}
+
+namespace ops {
+
+// Makes a hook's call of its original, which `Signature` spells with the exact parameter types.
+template <class Signature>
+struct Constructor;
+
+template <class... Parameters>
+struct Constructor<void(Parameters...)> {
+  static void Run(void* original, int number, void* op, Graph* graph, Parameters... arguments) {
+    Call call;
+    BeginOperation(call, graph, number, arguments...);
+    reinterpret_cast<void (*)(void*, Graph*, Parameters...)>(original)(op, graph, arguments...);
+    call.End(true, op);
+  }
+};
+
+#include "hooks.inc"
+
+}  // namespace ops
+}  // namespace vx
+
+namespace transform {
+
+class IPermuteVector;
+using Permutations = std::map<TensorPointer, std::shared_ptr<IPermuteVector>>;
+using Inferred = std::pair<GraphPointer, std::map<TensorPointer, TensorPointer>>;
+
+// Unlike any other call it is no `Call`, so that the calls which build its graph are reported.
+template <class Infer>
+static Inferred ReportInference(vx::Graph* source, vx::Context* context, bool is_permuted,
+                                Infer infer) {
+  if (!Call()) return infer();
+  Report(About(Code::LayoutInference, source) << Address{context});
+  Inferred inferred;
+  const auto report_end = [&](void*) {
+    is_inferring = false;
+    Message message = About(Code::LayoutInferred, inferred.first.get());
+    message << is_permuted << inferred.second.size();
+    for (const auto& pair : inferred.second) {
+      message << Address{pair.first.get()} << Address{pair.second.get()};
+    }
+    Report(message);
+  };
+  {
+    // It ends even if it throws.
+    const std::unique_ptr<void, decltype(report_end)> end(&inferred, report_end);
+    is_inferring = true;
+    inferred = infer();
+  }
+  return inferred;
+}
+
+Inferred LayoutInference(const GraphPointer& source, std::shared_ptr<vx::Context>& context,
+                         Permutations permutations) {
+  static void* const original = FindOriginal();
+  return ReportInference(source.get(), context.get(), !permutations.empty(), [&] {
+    return Forward<Inferred>(original, source, context, permutations);
+  });
+}
+
+// As older versions declare it.
+Inferred LayoutInference(const GraphPointer& source, std::shared_ptr<vx::Context>& context) {
+  static void* const original = FindOriginal();
+  return ReportInference(source.get(), context.get(), false,
+                         [&] { return Forward<Inferred>(original, source, context); });
+}
+
+}  // namespace transform
+}  // namespace tim

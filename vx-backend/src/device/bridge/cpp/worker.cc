@@ -135,7 +135,7 @@ Message CreateContext(uint32_t index) {
 #ifdef HAS_hasSP
   has_stream_processor = context->hasSP();
 #endif
-  return DescribeDriver() << is_cl_only << has_stream_processor;
+  return DescribeDriver(Status(true)) << is_cl_only << has_stream_processor;
 }
 
 vx::TensorSpec TakeSpec(Request& request) {
@@ -261,7 +261,7 @@ Message CallGraph(HeldGraph& graph, Request& request) {
   if (chdir(folder) != 0) _exit(1);
 
   std::map<size_t, HeldGraph> graphs;
-  Send(Greeting());
+  Send(Greeting(MatchesLibrary()));
   for (Request request; request.Receive();) {
     const size_t number = request.Take();
     if (request.code == Code::CreateContext) {

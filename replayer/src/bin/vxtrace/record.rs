@@ -1,0 +1,78 @@
+//! `vxtrace record`.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{self, Command, ExitStatus};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use vxtrace::Result;
+use vxtrace::record::Recording;
+
+use crate::{Verdict, terminal};
+
+/// Record a program that uses TIM-VX, as it is
+#[derive(clap::Args)]
+#[command(after_help = "\
+The program keeps its input, its output and its exit status. Traces hold its weights and inputs.
+
+Example:
+  vxtrace record -o trace -- ./label_image --external_delegate_path=libvx_delegate.so")]
+pub struct Arguments {
+    /// The folder of the trace
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        let recording = Recording::start(command, &self.output)?;
+        pass_signals_on(recording.id());
+        let recorded = recording.wait()?;
+        for line in recorded.to_string().lines() {
+            terminal::remark(format_args!("vxtrace: {line}"));
+        }
+        end_like(recorded.status)
+    }
+}
+
+/// Leaves it to the program what a signal does, so that its last calls are still written.
+fn pass_signals_on(program: u32) {
+    /// The `si_code` of a signal from the terminal, which the program has got too.
+    const FROM_KERNEL: i32 = 0x80;
+    let caught = [SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
+    let (Ok(mut signals), Some(program)) = (
+        SignalsInfo::<WithRawSiginfo>::new(caught),
+        Pid::from_raw(program.cast_signed()),
+    ) else {
+        return;
+    };
+    std::thread::spawn(move || {
+        let sent = signals.forever().filter(|got| got.si_code != FROM_KERNEL);
+        for signal in sent.filter_map(|got| Signal::from_named_raw(got.si_signo)) {
+            _ = kill_process(program, signal);
+        }
+    });
+}
+
+/// Ends this process with the program's exit code, or by its signal.
+fn end_like(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        // A core of this process would take the place of the program's.
+        let no_core = Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        };
+        _ = setrlimit(Resource::Core, no_core);
+        _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    process::exit((status.code()).unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+}
