@@ -24,6 +24,7 @@
 //! ```
 
 mod devices;
+pub mod catalog;
 mod error;
 pub mod export;
 mod info;

@@ -1,7 +1,7 @@
 //! One operation, its inputs, and the outputs that a naive formula gives.
 
 use fastrand::Rng;
-use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute, ops};
+use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute, TensorSpec, ops};
 
 use crate::Array;
 
@@ -32,8 +32,16 @@ pub enum Mark {
     Unsupported(&'static str),
     /// It computes less precisely: to this share of the output's largest value.
     Imprecise(f64, &'static str),
-    /// It is right only where the first input and the outputs are transient tensors.
+    /// It is right only where its inputs and outputs are transient tensors.
     Inner(&'static str),
+}
+
+impl Mark {
+    /// What was seen.
+    pub fn evidence(self) -> &'static str {
+        let (Self::Fault(text) | Self::Unsupported(text) | Self::Imprecise(_, text) | Self::Inner(text)) = self;
+        text
+    }
 }
 
 /// A problem as a graph whose inputs are written.
@@ -74,6 +82,12 @@ impl Problem {
     /// Has the driver, if `applies`, see it as an operation in the middle of a graph.
     pub fn driver_needs_inner(self, applies: bool, evidence: &'static str) -> Self {
         self.marked(applies, Mark::Inner(evidence))
+    }
+
+    /// The type of its first input.
+    pub fn data_type(&self) -> DataType {
+        let first = self.inputs.iter().flatten().next();
+        first.map_or(DataType::Unknown, |input| input.0.data_type)
     }
 
     fn marked(mut self, applies: bool, mark: Mark) -> Self {
@@ -148,17 +162,23 @@ impl Problem {
             true => Ok(graph.create_tensor_placeholder()),
             false => graph.create_tensor_from_bytes(&tensor.spec(), Some(&tensor.to_bytes()?)),
         };
-        let transient = |like: &Tensor| graph.create_tensor(&like.spec().as_transient_spec());
+        let transient = |like: &Tensor| {
+            let attribute = TensorAttribute::Transient;
+            graph.create_tensor(&TensorSpec {
+                attribute,
+                ..like.spec()
+            })
+        };
         let pass = |from: &Tensor, to: &Tensor| {
             let clip = graph.create_operation(ops::Clip {
-                min: -100.0,
-                max: 100.0,
+                min: -6e4,
+                max: 6e4,
             });
             clip.bind(&[from], &[to]).map(drop)
         };
-        for (place, input) in outer.inputs().iter().enumerate() {
-            let input = copy(input)?;
-            let bound = if place == 0 {
+        for input in outer.inputs() {
+            let input = copy(&input)?;
+            let bound = if input.spec().attribute.is_input() {
                 transient(&input)?
             } else {
                 input.clone()

@@ -8,10 +8,11 @@
 //! A disagreement is settled by fixing `cpu`, or by marking the problem in its generator with
 //! `Problem::driver_fault`, `driver_unsupported` or `driver_imprecise`. Problems with one of the
 //! first two marks are left out, unless `VXTRACE_TEST_MARKED` is set: then what the driver does
-//! with them is printed, and fails nothing. Problems in a layout such as `CWHN` go through TIM-VX's
-//! `LayoutInference`, as they do in applications.
+//! with them is printed, with the rows of `docs/driver-faults.md`, and fails nothing. Problems in a
+//! layout such as `CWHN` go through TIM-VX's `LayoutInference`, as they do in applications.
 
 use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -28,23 +29,31 @@ const FLOAT32_ERROR: f64 = 1e-4;
 const FLOAT16_ERROR: f64 = 2.0 / 1024.0;
 
 #[test]
-#[ignore = "needs the vendor's SDK"]
+#[ignore = "needs the TIM-VX SDK"]
 fn the_simulator_agrees_with_cpu() {
     let runs_marked = std::env::var_os("VXTRACE_TEST_MARKED").is_some();
     let (marked, mut queue): (Vec<_>, Vec<_>) =
-        problems(seeds()).partition(|(_, problem)| is_excused(problem));
+        problems(seeds()).partition(|(_, problem)| !excuses(problem).is_empty());
     let (count, marked_count) = (queue.len(), marked.len());
     assert!(count + marked_count > 0, "no problem was chosen");
     queue.extend(marked.into_iter().filter(|_| runs_marked));
 
     let (queue, disagreements) = (Mutex::new(queue.into_iter()), Mutex::new(0));
+    let tallies = Mutex::new(BTreeMap::<_, Tally>::new());
     let next = || queue.lock().unwrap().next();
     let work = |stream| {
         let npus = [false, true].map(|infers| LazyCell::new(move || simulator(stream, infers)));
         while let Some((seed, problem)) = next() {
             let npu = &npus[usize::from(needs_layout_inference(&problem))];
             let (verdict, summary) = (disagreement(&problem, npu), problem.summary());
-            if is_excused(&problem) {
+            if let [mark] = excuses(&problem)[..] {
+                let mut tallies = tallies.lock().unwrap();
+                let tally = tallies.entry(mark.evidence()).or_default();
+                tally.kinds.insert(problem.op.kind());
+                tally.problems += 1;
+                tally.disagreements += usize::from(verdict.is_some());
+            }
+            if !excuses(&problem).is_empty() {
                 let verdict = verdict.as_deref().unwrap_or("it agrees");
                 println!("marked: seed {seed}: {summary}\n  {verdict}");
             } else if let Some(verdict) = verdict {
@@ -59,9 +68,31 @@ fn the_simulator_agrees_with_cpu() {
             scope.spawn(move || work(stream));
         }
     });
+    for (evidence, tally) in tallies.into_inner().unwrap() {
+        let kinds = Vec::from_iter(tally.kinds).join(", ");
+        let Tally { problems, disagreements, .. } = tally;
+        println!("| {kinds} | {evidence} | {disagreements} of {problems} |");
+    }
     let disagreements = disagreements.into_inner().unwrap();
     println!("{disagreements} of {count} problems disagree; {marked_count} more are marked");
     assert_eq!(disagreements, 0);
+}
+
+#[test]
+fn the_docs_list_every_mark() {
+    let page = include_str!("../../docs/driver-faults.md");
+    let marks = problems(0..40).flat_map(|(_, problem)| problem.marks);
+    let evidence = marks.map(Mark::evidence);
+    let missing: BTreeSet<_> = evidence.filter(|text| !page.contains(text)).collect();
+    assert!(missing.is_empty(), "docs/driver-faults.md lacks {missing:#?}");
+}
+
+/// What the driver did with the problems that have one mark and no other excuse.
+#[derive(Default)]
+struct Tally {
+    kinds: BTreeSet<&'static str>,
+    problems: usize,
+    disagreements: usize,
 }
 
 /// The seeds in `VXTRACE_TEST_SEEDS`, or the first.
@@ -90,8 +121,9 @@ fn needs_layout_inference(problem: &Problem) -> bool {
         .any(|layout| text.contains(layout))
 }
 
-fn is_excused(problem: &Problem) -> bool {
-    (problem.marks.iter()).any(|mark| matches!(mark, Mark::Fault(_) | Mark::Unsupported(_)))
+fn excuses(problem: &Problem) -> Vec<Mark> {
+    let is_excuse = |mark: &Mark| matches!(mark, Mark::Fault(_) | Mark::Unsupported(_));
+    problem.marks.iter().copied().filter(is_excuse).collect()
 }
 
 fn disagreement(problem: &Problem, npu: &Context) -> Option<String> {

@@ -1,7 +1,7 @@
 use std::f64::consts::PI;
 
 use fastrand::Rng;
-use vx_backend::{Op, ops};
+use vx_backend::{DataType, Op, ops};
 
 use super::elementwise::broadcastable;
 use super::math::unary;
@@ -10,12 +10,12 @@ use crate::{Array, Generator, NUMBERS, Problem, random_shape};
 
 pub const GENERATORS: &[Generator] = &[
     |rng| activation(rng, ops::Relu, |x| if x > 0.0 { x } else { 0.0 }),
-    |rng| activation(rng, ops::Relu1, |x| between(x, -1.0, 1.0)),
-    |rng| activation(rng, ops::Relu6, |x| between(x, 0.0, 6.0)),
+    |rng| cornered(activation(rng, ops::Relu1, |x| between(x, -1.0, 1.0))),
+    |rng| cornered(activation(rng, ops::Relu6, |x| between(x, 0.0, 6.0))),
     |rng| {
         let (min, max) = (-4.0 * rng.f32(), 4.0 * rng.f32());
         let formula = |x| between(x, min.into(), max.into());
-        activation(rng, ops::Clip { min, max }, formula)
+        cornered(activation(rng, ops::Clip { min, max }, formula))
     },
     |rng| {
         let alpha = rng.f32();
@@ -52,7 +52,7 @@ pub const GENERATORS: &[Generator] = &[
     |rng| {
         let (alpha, beta) = (0.1 + 0.3 * rng.f32(), rng.f32());
         let formula = |x| between(f64::from(alpha) * x + f64::from(beta), 0.0, 1.0);
-        activation(rng, ops::HardSigmoid { alpha, beta }, formula)
+        cornered(activation(rng, ops::HardSigmoid { alpha, beta }, formula))
     },
     |rng| activation(rng, ops::Swish, |x| x * x.exp() / (1.0 + x.exp())),
     |rng| {
@@ -82,11 +82,26 @@ fn activation(rng: &mut Rng, op: impl Into<Op>, formula: impl Fn(f64) -> f64) ->
     unary(rng, op, -7.0..=7.0, formula)
 }
 
+fn cornered(problem: Problem) -> Problem {
+    let is_tabulated = problem.data_type() != DataType::Float32;
+    problem.driver_imprecise(
+        is_tabulated,
+        0.02,
+        "a table with interpolation cuts the corners, but in float32",
+    )
+}
+
 fn prelu(rng: &mut Rng) -> Problem {
     let (shape, data_type) = (random_shape(rng, 1..=4), pick(rng, NUMBERS));
     let input = Array::random(rng, &shape, data_type, -4.0..=4.0);
     let slopes = broadcastable(rng, &shape);
-    let alpha = Array::random(rng, &slopes, data_type, -1.0..=2.0);
+    // The driver takes no int16 slopes.
+    let slope_type = if data_type == DataType::Int16 {
+        DataType::Float16
+    } else {
+        data_type
+    };
+    let alpha = Array::random(rng, &slopes, slope_type, -1.0..=2.0);
     let expected = Array::from_fn(&shape, |index| {
         input.at(index).max(0.0) + input.at(index).min(0.0) * alpha.at(index)
     });

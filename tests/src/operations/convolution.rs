@@ -163,7 +163,39 @@ impl Layer {
             .input(arrange(input, self.layouts[0]))
             .constant(arrange(weights, self.layouts[1]))
             .output(arrange(expected, self.layouts[0]));
-        with_bias(problem, bias)
+        self.with_known_faults(with_bias(problem, bias))
+    }
+
+    fn with_known_faults(&self, problem: Problem) -> Problem {
+        let (kind, data_type) = (problem.op.kind(), problem.data_type());
+        let is_pointwise = self.axes.iter().all(|axis| axis.size == 1);
+        let is_strided = self.axes.iter().any(|axis| axis.stride > 1);
+        let is_shifted = self.padding == PadType::Same && self.axes[0].pad[0] > 0;
+        let is_split = kind.starts_with("Grouped") && self.groups > 1 && self.batch > 1;
+        problem
+            .driver_fault(
+                kind == "Conv1d" && is_shifted,
+                "SAME does not pad the start, which shifts the output",
+            )
+            .driver_fault(
+                is_split,
+                "several groups with a batch above 1 can crash Compile: create view tensor failed",
+            )
+            .driver_fault(
+                kind == "GroupedConv1d" && data_type == DataType::Int8,
+                "int8 gives unrelated values",
+            )
+            .driver_fault(
+                kind.starts_with("Conv")
+                    && data_type == DataType::Int8
+                    && is_pointwise
+                    && is_strided,
+                "an int8 kernel of one element with a stride can give only the zero point",
+            )
+            .driver_fault(
+                self.transposed && self.depthwise && self.batch > 1 && data_type == DataType::Int8,
+                "depthwise int8 with a batch above 1 can be wrong in part",
+            )
     }
 
     /// The sum of every product of an input and a weight that belongs to this output.

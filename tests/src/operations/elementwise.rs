@@ -115,6 +115,12 @@ fn add_n(rng: &mut Rng) -> Problem {
     let expected = Array::from_fn(&shape, |index| {
         terms.iter().map(|term| term.at(index)).sum()
     });
-    let problem = Problem::new(ops::AddN { num_inputs }).output(expected.fitted(data_type));
+    let problem = Problem::new(ops::AddN { num_inputs })
+        .output(expected.fitted(data_type))
+        .driver_imprecise(
+            num_inputs > 2 && data_type == DataType::Int16,
+            1e-3,
+            "partial sums of int16 are float16",
+        );
     terms.into_iter().fold(problem, Problem::input)
 }

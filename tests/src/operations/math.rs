@@ -56,6 +56,11 @@ pub(super) fn unary(
     Problem::new(op)
         .input(input)
         .output(expected.fitted(data_type))
+        .driver_imprecise(
+            data_type == Int16,
+            1.5e-3,
+            "int16 functions keep about as many bits as float16",
+        )
 }
 
 fn newer(problem: Problem) -> Problem {
@@ -111,6 +116,10 @@ fn cast(rng: &mut Rng) -> Problem {
     Problem::new(ops::Cast)
         .input(input)
         .output(expected.stored_as(to, Quantization::default()))
+        .driver_fault(
+            from == Int32 && to == Bool8,
+            "int32 to bool8 keeps the low byte, such as 38, and not 0 or 1",
+        )
 }
 
 fn logical_not(rng: &mut Rng) -> Problem {

@@ -41,9 +41,15 @@ fn along_axis(
     let expected = Array::from_fn(&shape, |index| {
         formula(&group(&input, index, &[axis]), index[axis])
     });
-    Problem::new(op(number))
+    let op = op(number);
+    let takes_negative_axis = op.kind().ends_with("Softmax");
+    Problem::new(op)
         .output(expected.fitted(input.data_type))
         .input(input)
+        .driver_fault(
+            number < 0 && !takes_negative_axis,
+            "a negative axis crashes Compile",
+        )
 }
 
 fn softmax(group: &[f64], place: usize, beta: f32) -> f64 {
@@ -63,11 +69,13 @@ fn local_response(rng: &mut Rng) -> Problem {
             axis,
         })
     };
-    along_axis(rng, op, |group, place| {
+    let problem = along_axis(rng, op, |group, place| {
         let near = (0..group.len()).filter(|other| 2 * other.abs_diff(place) < size as usize);
         let sum: f64 = near.map(|other| group[other].powi(2)).sum();
         group[place] * (f64::from(bias) + f64::from(alpha) * sum).powf(-f64::from(beta))
-    })
+    });
+    let is_refused = problem.data_type() == DataType::Int16;
+    problem.driver_unsupported(is_refused, "Compile fails in int16, without a message")
 }
 
 /// A batch of images, and the axis of its channels.
@@ -110,7 +118,14 @@ fn instance(rng: &mut Rng, input_layout: DataLayout) -> Problem {
         let score = standard_score(input.at(index), &group(&input, index, &plane), eps);
         gamma.values[index[channel]] * score + beta.values[index[channel]]
     });
+    let is_flat =
+        |index: Vec<usize>| variance(&group(&input, &index, &plane)) + f64::from(eps) < 0.01;
+    let has_flat_plane = Array::indices(&input.shape).any(is_flat);
     Problem::new(ops::InstanceNormalization { eps, input_layout })
+        .driver_fault(
+            has_flat_plane,
+            "a variance near zero is lost to cancellation",
+        )
         .output(expected.fitted(input.data_type))
         .input(input)
         .constant(beta)

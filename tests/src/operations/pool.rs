@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use vx_backend::{DataLayout, DataType, PadType, PoolType, Quantization, RoundType, ops};
+use vx_backend::{DataLayout, DataType, Op, PadType, PoolType, Quantization, RoundType, ops};
 
 use super::pick;
 use crate::{Array, Generator, NUMBERS, Problem};
@@ -185,6 +185,23 @@ impl<const N: usize> Scene<N> {
     }
 }
 
+/// The problem of pooling a scene in a layout.
+fn summarized<const N: usize>(
+    op: impl Into<Op>,
+    scene: Scene<N>,
+    pool_type: PoolType,
+    layout: DataLayout,
+) -> Problem {
+    let is_signed = matches!(scene.input.data_type, DataType::Int8 | DataType::Int16);
+    Problem::new(op)
+        .output(arranged(scene.pool(pool_type), layout))
+        .input(arranged(scene.input, layout))
+        .driver_fault(
+            pool_type == PoolType::L2 && is_signed,
+            "L2 pooling of int8 and int16 saturates or gives zeros",
+        )
+}
+
 fn random_scene<const N: usize>(
     rng: &mut Rng,
     types: &[DataType],
@@ -228,9 +245,7 @@ fn pool1d(rng: &mut Rng) -> Problem {
         round_type,
         layout: DataLayout::WCN,
     };
-    Problem::new(op)
-        .output(scene.pool(pool_type))
-        .input(scene.input)
+    summarized(op, scene, pool_type, DataLayout::WHCN)
 }
 
 fn pool2d(rng: &mut Rng) -> Problem {
@@ -246,9 +261,7 @@ fn pool2d(rng: &mut Rng) -> Problem {
         round_type,
         layout,
     };
-    Problem::new(op)
-        .output(arranged(scene.pool(pool_type), layout))
-        .input(arranged(scene.input, layout))
+    summarized(op, scene, pool_type, layout)
 }
 
 fn adaptive(rng: &mut Rng) -> Problem {
@@ -270,9 +283,7 @@ fn adaptive(rng: &mut Rng) -> Problem {
         false => ops::Pool2d::adaptive(pool_type, input_size, output_size, round_type, layout),
     };
     let scene = Scene::new(rng, axes, NUMBERS);
-    Problem::new(op)
-        .output(scene.pool(pool_type))
-        .input(scene.input)
+    summarized(op, scene, pool_type, DataLayout::WHCN)
 }
 
 fn max_pool3d(rng: &mut Rng) -> Problem {

@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use vx_backend::{DataType, Op, ops};
+use vx_backend::{DataType, Op, Quantization, ops};
 
 use super::comparison::truths;
 use super::pick;
@@ -114,11 +114,19 @@ fn reduction(
     axes.truncate(rng.usize(1..=axes.len()));
     axes.sort();
     let numbers = axes.iter().map(|&axis| axis as i32).collect();
+    let data_type = match (input.data_type, formulas.len()) {
+        // The driver gives the moments of int16 only as floats.
+        (DataType::Int16, 2) => DataType::Float32,
+        (data_type, _) => data_type,
+    };
     let outputs = formulas
         .iter()
-        .map(|formula| reduced(&input, &axes, keep_dims, formula).fitted(input.data_type));
+        .map(|formula| reduced(&input, &axes, keep_dims, formula).fitted(data_type));
     let problem = outputs.fold(Problem::new(op(numbers, keep_dims)), Problem::output);
-    problem.input(input)
+    let is_chained = axes.len() > 1 && data_type == DataType::Int16;
+    problem
+        .input(input)
+        .driver_imprecise(is_chained, 1e-3, "int16 is rounded after each axis")
 }
 
 fn cum_sum(rng: &mut Rng) -> Problem {
@@ -140,9 +148,18 @@ fn cum_sum(rng: &mut Rng) -> Problem {
         exclusive: exclusive.into(),
         reverse: reverse.into(),
     };
+    let data_type = input.data_type;
     Problem::new(op)
-        .output(expected.fitted(input.data_type))
+        .output(expected.fitted(data_type))
         .input(input)
+        .driver_fault(
+            (exclusive || reverse) && data_type != DataType::Float32,
+            "exclusive and reverse sums are zeros or misplaced, but in float32",
+        )
+        .driver_fault(
+            data_type == DataType::Int16 && axis == 0,
+            "int16 along axis 0 aborts the simulator: ASSERT in Expand8",
+        )
 }
 
 fn arg(rng: &mut Rng, op: fn(i32) -> Op, better: fn(f64, f64) -> f64) -> Problem {
@@ -154,9 +171,15 @@ fn arg(rng: &mut Rng, op: fn(i32) -> Op, better: fn(f64, f64) -> f64) -> Problem
         let best = group.iter().copied().fold(group[0], better);
         group.iter().take_while(|&&value| value != best).count() as f64
     });
+    // The driver gives no int32 indices of fixed-point int16.
+    let index_type = if data_type == DataType::Int16 {
+        data_type
+    } else {
+        DataType::Int32
+    };
     Problem::new(op(number))
         .input(input)
-        .output(expected.fitted(DataType::Int32))
+        .output(expected.stored_as(index_type, Quantization::default()))
 }
 
 fn topk(rng: &mut Rng) -> Problem {
@@ -180,5 +203,9 @@ fn topk(rng: &mut Rng) -> Problem {
     Problem::new(ops::Topk { k, axis })
         .output(values.stored_like(&input))
         .output(indices.fitted(DataType::Int32))
+        .driver_fault(
+            input.shape[axis as usize] == 1,
+            "along an axis of size 1, it finds no kernel or leaves garbage",
+        )
         .input(input)
 }

@@ -136,7 +136,15 @@ fn roi_pool(rng: &mut Rng) -> Problem {
         size: bins.map(|count| count as u32),
         input_layout: layout,
     };
+    let has_tie = (regions.iter()).any(|region| {
+        region[1..]
+            .iter()
+            .any(|corner| (corner * scale).fract() == 0.5)
+    });
+    let has_negative = expected.values.iter().any(|&value| value < 0.0);
     Problem::new(op)
+        .driver_fault(has_tie, "a corner halfway between pixels is rounded either way, by type and axis")
+        .driver_fault(data_type != Float32 && has_negative, "a bin of negative values can give 0, but in float32")
         .output(arranged(expected.stored_like(&input), layout))
         .input(arranged(input, layout))
         .input(
@@ -149,13 +157,7 @@ fn yolo(rng: &mut Rng) -> Problem {
     const ANCHORS: [f64; 12] = [
         23., 27., 37., 58., 81., 82., 81., 82., 135., 169., 344., 319.,
     ];
-    // The driver is right only with a coarse head of 13 by 13, which is slow to check.
-    let coarse = if rng.u8(..32) == 0 {
-        [13, 13]
-    } else {
-        [rng.usize(1..=2), 2]
-    };
-    let sizes = [[4, rng.usize(1..=3)], coarse];
+    let sizes = [[4, rng.usize(1..=3)], [rng.usize(1..=2), 2]];
     let heads = sizes
         .map(|[width, height]| Array::random(rng, &[width, height, 255, 1], Uint8, -3.0..=1.0));
     let [fine_grid, coarse_grid] = sizes.map(|[width, height]| {
@@ -191,4 +193,5 @@ fn yolo(rng: &mut Rng) -> Problem {
         .fold(Problem::new(ops::TinyYolov4Postprocess), Problem::input)
         .output(scores.stored_as(Uint8, Quantization::asymmetric(1.0 / 256.0, 0)))
         .output(boxes.fitted(Uint8))
+        .driver_unsupported(true, "the library lacks its kernel: Compile succeeds, and the outputs are zeros")
 }

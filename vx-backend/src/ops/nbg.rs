@@ -21,8 +21,10 @@ pub struct NBG {
     /// The compiled graph.
     pub binary: Bytes,
     /// How many inputs it has.
+    #[traced(default = 1)]
     pub input_count: usize,
     /// How many outputs it has.
+    #[traced(default = 1)]
     pub output_count: usize,
 }
 

@@ -6,6 +6,7 @@ mod devices;
 mod export;
 mod info;
 mod record;
+mod ops;
 mod replay;
 mod show;
 mod terminal;
@@ -42,6 +43,7 @@ enum Command {
     Record(record::Arguments),
     Bridge(bridge::Arguments),
     Devices(devices::Arguments),
+    Ops(ops::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(vxtrace completions bash)")]
     Completions {
@@ -86,6 +88,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Record(arguments) => arguments.run(),
         Command::Bridge(arguments) => arguments.run(),
         Command::Devices(arguments) => arguments.run(),
+        Command::Ops(arguments) => arguments.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "vxtrace", &mut script);

@@ -93,7 +93,11 @@ fn problem(rng: &mut Rng, setting: &Setting, op: ops::UnidirectionalSequenceGRU)
         last.clone()
     };
     let problem = setting
-        .problem(op)
+        .problem(op.clone())
+        .driver_fault(
+            !op.reset_after && setting.types.1.bits() == 8,
+            "without reset_after, 8-bit weights can give unrelated values",
+        )
         .input(input)
         .input(state)
         .output(output)

@@ -252,6 +252,16 @@ pub fn one_way_with_options(rng: &mut Rng) -> Problem {
     one_way_problem(rng, &setting, op, options, aux)
 }
 
+/// Marks what the driver gets wrong in either kind of LSTM.
+fn known(problem: Problem, has_aux: bool) -> Problem {
+    problem
+        .driver_fault(
+            has_aux,
+            "an auxiliary input gives other values than its definition",
+        )
+        .driver_imprecise(true, 3e-3, "its gates are off by about 1e-4, even in float32")
+}
+
 fn one_way_problem(
     rng: &mut Rng,
     setting: &Setting,
@@ -266,9 +276,16 @@ fn one_way_problem(
         maybe_unbound(rng, &mut layer.cell),
     ];
     let outputs = layer.solve(&op, setting, &input, aux.as_ref(), false);
-    let mut problem = states
-        .into_iter()
-        .fold(setting.problem(op).input(input), with_state);
+    let ignores_clip = op.proj_clip > 0.0 && options.projection;
+    let problem = known(setting.problem(op.clone()), aux.is_some())
+        .driver_fault(options.projection && states[1].is_none(), "with a projection, an unbound c_state is not zeros")
+        .driver_fault(options.peephole, "peephole weights give other values than their definition")
+        .driver_fault(
+            op.act_type != LstmActivation::Tanh,
+            "an act_type that is not kTANH gives other values",
+        )
+        .driver_fault(ignores_clip, "results exceed proj_clip");
+    let mut problem = states.into_iter().fold(problem.input(input), with_state);
     problem = bind(layer.bind_weights(problem), &layer.norms);
     problem = bind(with_state(problem, aux), &layer.aux_weights);
     outputs.into_iter().fold(problem, Problem::output)
@@ -291,7 +308,11 @@ pub fn two_way(rng: &mut Rng) -> Problem {
         return_sequences: op.return_sequences,
     };
     let [forward, backward] = layers;
-    let mut problem = backward.bind_weights(forward.bind_weights(setting.problem(op).input(input)));
+    let problem = known(setting.problem(op), aux.is_some())
+        .driver_fault(setting.steps > 1 && !setting.is_steady, "the backward output is wrong where steps have different inputs")
+        .driver_fault(options.projection && setting.steps > 1, "a projection over several steps can crash Compile, or spoil the backward output")
+        .input(input);
+    let mut problem = backward.bind_weights(forward.bind_weights(problem));
     problem = [forward.hidden, forward.cell, backward.hidden, backward.cell]
         .into_iter()
         .fold(problem, Problem::input);

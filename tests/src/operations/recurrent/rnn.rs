@@ -76,7 +76,7 @@ impl Layer {
 }
 
 pub fn cell(rng: &mut Rng) -> Problem {
-    let (setting, units) = (Setting::single(rng, FLOAT), rng.usize(2..=5));
+    let (setting, units) = (Setting::single(rng, FLOAT), pick(rng, &[4, 4, 2, 5]));
     let input = setting.input(rng);
     let mut layer = Layer::random(rng, &setting, &input, units);
     layer.biases[1].values.fill(0.0);
@@ -94,6 +94,10 @@ pub fn cell(rng: &mut Rng) -> Problem {
         .constant(layer.recurrent)
         .output(output.clone())
         .output(output)
+        .driver_fault(
+            units != 4,
+            "TIM-VX builds it for 4 units: others fail, crash or give zeros",
+        )
 }
 
 pub fn one_way(rng: &mut Rng) -> Problem {
@@ -146,7 +150,11 @@ pub fn two_way(rng: &mut Rng) -> Problem {
     };
     let mut problem = outputs
         .into_iter()
-        .fold(setting.problem(op).input(input), Problem::output);
+        .fold(setting.problem(op).input(input), Problem::output)
+        .driver_fault(
+            merge_outputs,
+            "merge_outputs with no state outputs crashes Compile",
+        );
     let aux_weights = layers
         .each_ref()
         .map(|layer| layer.aux.clone().map(|aux| aux.1));
@@ -202,6 +210,7 @@ pub fn stacked(rng: &mut Rng, directions: usize) -> Problem {
     let like = &layers[0].state;
     setting
         .problem(op)
+        .driver_fault(directions > 1, "it crashes Compile or gives unrelated values")
         .input(input.clone())
         .input(stack(2, &|side| layers[side].weights.clone()))
         .input(stack(2, &|side| layers[side].recurrent.clone()))

@@ -56,18 +56,27 @@ impl Setting {
     /// A problem with room for a state that is rounded the other way at some step.
     pub fn problem(&self, op: impl Into<Op>) -> Problem {
         let tolerance = if self.types.0 == Float32 { 1e-5 } else { 2e-3 };
-        Problem {
+        let (is_sequence, is_float32) = (self.steps > 1, self.types.0 == Float32);
+        let problem = Problem {
             tolerance,
             ..Problem::new(op)
-        }
-        .driver_needs_inner(
-            self.steps > 1 && self.types.0 == Float32,
-            "on a graph's input, every step reads the first step's row",
-        )
-        .driver_fault(
-            self.steps > 1 && !self.is_steady && self.types.0 != Float32,
-            "but for a transient float32 input, every step reads the first step's row",
-        )
+        };
+        let is_plain_rnn = problem.op.kind().ends_with("Rnn");
+        problem
+            .driver_unsupported(is_plain_rnn && self.types.0 != self.types.1, "op_check refuses float16 data with uint8 weights")
+            .driver_fault(is_sequence && self.types.0 == Int8, "int8 sequences of several steps can give unrelated values")
+            .driver_needs_inner(
+                is_sequence && is_float32,
+                "on a graph's input, every step reads the row of the first",
+            )
+            .driver_fault(
+                is_sequence && !self.is_steady && !is_float32,
+                "every step reads the row of the first, but in a transient float32 input",
+            )
+            .driver_fault(
+                is_sequence && !self.time_major && self.batch > 1,
+                "without time_major, the samples of a batch can be mixed up",
+            )
     }
 
     fn index(&self, feature: usize, step: usize, sample: usize) -> [usize; 3] {

@@ -7,10 +7,13 @@ use crate::{Array, Problem};
 
 pub fn step(rng: &mut Rng) -> Problem {
     let [features, units, memory] = [(); 3].map(|()| rng.usize(2..=5));
-    let (rank, batch, is_biased) = (rng.usize(1..=3), rng.usize(1..=3), rng.bool());
+    let (rank, batch, is_biased) = (rng.usize(1..=3), pick(rng, &[1, 1, 3]), rng.bool());
     let (filters, data_type) = (
         rank * units,
-        pick(rng, &[DataType::Float32, DataType::Float16]),
+        pick(
+            rng,
+            &[DataType::Float32, DataType::Float32, DataType::Float16],
+        ),
     );
     let mut random = |shape: &[usize]| Array::random(rng, shape, data_type, -1.0..=1.0);
     let (input, state) = (
@@ -49,4 +52,12 @@ pub fn step(rng: &mut Rng) -> Problem {
         .constant(bias)
         .output(output.fitted(data_type))
         .output(next.fitted(data_type))
+        .driver_fault(
+            batch > 1,
+            "every sample's output comes from the state of the first",
+        )
+        .driver_fault(
+            data_type == DataType::Float16,
+            "float16 crashes or fails in Compile",
+        )
 }
