@@ -39,7 +39,10 @@ pub enum Mark {
 impl Mark {
     /// What was seen.
     pub fn evidence(self) -> &'static str {
-        let (Self::Fault(text) | Self::Unsupported(text) | Self::Imprecise(_, text) | Self::Inner(text)) = self;
+        let (Self::Fault(text)
+        | Self::Unsupported(text)
+        | Self::Imprecise(_, text)
+        | Self::Inner(text)) = self;
         text
     }
 }

@@ -70,7 +70,11 @@ fn the_simulator_agrees_with_cpu() {
     });
     for (evidence, tally) in tallies.into_inner().unwrap() {
         let kinds = Vec::from_iter(tally.kinds).join(", ");
-        let Tally { problems, disagreements, .. } = tally;
+        let Tally {
+            problems,
+            disagreements,
+            ..
+        } = tally;
         println!("| {kinds} | {evidence} | {disagreements} of {problems} |");
     }
     let disagreements = disagreements.into_inner().unwrap();
@@ -84,7 +88,10 @@ fn the_docs_list_every_mark() {
     let marks = problems(0..40).flat_map(|(_, problem)| problem.marks);
     let evidence = marks.map(Mark::evidence);
     let missing: BTreeSet<_> = evidence.filter(|text| !page.contains(text)).collect();
-    assert!(missing.is_empty(), "docs/driver-faults.md lacks {missing:#?}");
+    assert!(
+        missing.is_empty(),
+        "docs/driver-faults.md lacks {missing:#?}"
+    );
 }
 
 /// What the driver did with the problems that have one mark and no other excuse.

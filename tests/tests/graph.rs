@@ -142,7 +142,7 @@ fn a_trace_runs_the_binary_that_it_builds() {
     assert!(text.contains("NBG>(nbg_0.data(), 1, 1)"), "{text}");
     assert_eq!(
         play_both(folder.path()).unwrap(),
-        [bytemuck::cast_slice(&result)]
+        [bytemuck::cast_slice::<f32, u8>(&result)]
     );
 }
 
@@ -152,7 +152,7 @@ fn a_binary_from_outside_is_stored_whole() {
     let (folder, _) = record(|context| run_binary(context, binary, DataType::Float32));
     assert_eq!(
         play_both(folder.path()).unwrap(),
-        [bytemuck::cast_slice(&[11.0f32, 18.0])]
+        [bytemuck::cast_slice::<f32, u8>(&[11.0f32, 18.0])]
     );
 
     let vendor = Bytes::from_static(b"VPMN and so on");

@@ -45,9 +45,15 @@ macro_rules! snap {
     };
 }
 
-snap!(#[traced(namespace = "app")] Snap);
+snap!(
+    #[traced(namespace = "app")]
+    Snap
+);
 snap!(Unregistered);
-snap!(#[traced(cpp = "Relu")] Impostor);
+snap!(
+    #[traced(cpp = "Relu")]
+    Impostor
+);
 
 /// `op` of the negated input.
 fn chain(context: &Context, op: impl Into<Op>) -> (Graph, Tensor) {
@@ -56,8 +62,14 @@ fn chain(context: &Context, op: impl Into<Op>) -> (Graph, Tensor) {
         let spec = TensorSpec::new(DataType::Float32, [2], role);
         graph.create_tensor_from(&spec, &[0.6f32, -1.4]).unwrap()
     });
-    graph.create_operation(op).bind(&[&middle], &[&output]).unwrap();
-    graph.create_operation(ops::Neg).bind(&[&input], &[&middle]).unwrap();
+    graph
+        .create_operation(op)
+        .bind(&[&middle], &[&output])
+        .unwrap();
+    graph
+        .create_operation(ops::Neg)
+        .bind(&[&input], &[&middle])
+        .unwrap();
     (graph, output)
 }
 
@@ -69,11 +81,19 @@ fn solve(context: &Context, op: impl Into<Op>) -> Result<Vec<f32>> {
 
 #[test]
 fn operations_are_found_by_name_synonym_and_hash() {
-    for (asked, name) in [("Conv2d", "Conv2d"), ("Mul", "Multiply"), ("Dense", "FullyConnected"), ("LRN", "LocalResponseNormalization")] {
+    for (asked, name) in [
+        ("Conv2d", "Conv2d"),
+        ("Mul", "Multiply"),
+        ("Dense", "FullyConnected"),
+        ("LRN", "LocalResponseNormalization"),
+    ] {
         assert_eq!(registry::find(asked).unwrap().name(), name);
     }
     for entry in registry::built_in() {
-        assert_eq!(registry::find_by_hash(entry.hash()).unwrap().name(), entry.name());
+        assert_eq!(
+            registry::find_by_hash(entry.hash()).unwrap().name(),
+            entry.name()
+        );
         for synonym in entry.synonyms {
             assert_eq!(registry::find(synonym).unwrap().name(), entry.name());
         }
@@ -84,11 +104,20 @@ fn operations_are_found_by_name_synonym_and_hash() {
 
 #[test]
 fn a_near_name_is_suggested() {
-    for (asked, name) in [("conv2d", "Conv2d"), ("Sofmtax", "Softmax"), ("dense", "FullyConnected")] {
+    for (asked, name) in [
+        ("conv2d", "Conv2d"),
+        ("Sofmtax", "Softmax"),
+        ("dense", "FullyConnected"),
+    ] {
         let error = registry::find(asked).unwrap_err().to_string();
         assert!(error.ends_with(&format!("did you mean {name}?")), "{error}");
     }
-    assert!(!registry::find("Quux").unwrap_err().to_string().contains("did you mean"));
+    assert!(
+        !registry::find("Quux")
+            .unwrap_err()
+            .to_string()
+            .contains("did you mean")
+    );
 }
 
 #[test]
@@ -99,32 +128,65 @@ fn an_applications_own_operation_is_traced_and_replayed() {
     let (folder, result) = record(|context| solve(context, Snap { step: 0.5 }).unwrap());
     assert_eq!(result, [-0.5, 1.5]);
     let text = text_of(folder.path());
-    assert!(text.contains("auto Snap_0 = graph_0->CreateOperation<app::Snap>(0.5f);"), "{text}");
-    let replay = Replay { device: Some("cpu".into()), ..Replay::default() };
+    assert!(
+        text.contains("auto Snap_0 = graph_0->CreateOperation<app::Snap>(0.5f);"),
+        "{text}"
+    );
+    let replay = Replay {
+        device: Some("cpu".into()),
+        ..Replay::default()
+    };
     let report = replay.run(&vxtrace::open(folder.path()).unwrap()).unwrap();
     assert!(report.is_fine() && report.checked == 1, "{report}");
-    assert_eq!(play_both(folder.path()).unwrap(), [bytemuck::cast_slice(&result)]);
+    assert_eq!(
+        play_both(folder.path()).unwrap(),
+        [bytemuck::cast_slice::<f32, u8>(&result)]
+    );
 
     let engines = Description::find("Grid").unwrap().engines;
-    assert_eq!(Vec::from_iter(engines.iter().map(|engine| engine.name)), ["cpu"]);
-    let error = solve(&Context::on("cpu").unwrap(), Snap { step: 0.0 }).unwrap_err().to_string();
-    assert!(error.starts_with("Snap_0 (") && error.ends_with("its step is not positive"), "{error}");
+    assert_eq!(
+        Vec::from_iter(engines.iter().map(|engine| engine.name)),
+        ["cpu"]
+    );
+    let error = solve(&Context::on("cpu").unwrap(), Snap { step: 0.0 })
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("Snap_0 (") && error.ends_with("its step is not positive"),
+        "{error}"
+    );
 }
 
 #[test]
 fn a_replay_asks_for_an_operation_that_is_not_registered() {
     let (folder, result) = record(|context| solve(context, Unregistered { step: 1.0 }).unwrap());
     assert_eq!(result, [-1.0, 1.0]);
-    let replay = Replay { device: Some("cpu".into()), ..Replay::default() };
-    let error = replay.run(&vxtrace::open(folder.path()).unwrap()).unwrap_err().to_string();
-    assert!(error.contains("\"Unregistered\"") && error.contains("must be registered"), "{error}");
+    let replay = Replay {
+        device: Some("cpu".into()),
+        ..Replay::default()
+    };
+    let error = replay
+        .run(&vxtrace::open(folder.path()).unwrap())
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("\"Unregistered\"") && error.contains("must be registered"),
+        "{error}"
+    );
 }
 
 #[test]
 fn a_name_that_is_taken_is_refused() {
     let error = registry::register(Entry::of::<Impostor>()).unwrap_err();
-    assert_eq!(error.to_string(), "the name Relu is taken by another operation");
-    assert!((registry::find("Relu").unwrap().default)().downcast::<ops::Relu>().is_some());
+    assert_eq!(
+        error.to_string(),
+        "the name Relu is taken by another operation"
+    );
+    assert!(
+        (registry::find("Relu").unwrap().default)()
+            .downcast::<ops::Relu>()
+            .is_some()
+    );
 }
 
 #[test]

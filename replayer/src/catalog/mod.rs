@@ -6,8 +6,8 @@ use serde::Serialize;
 use vx_backend::device::cpu::tuned::HELPERS;
 use vx_backend::registry::{self, Entry};
 use vx_backend::{Port, Signature};
-use vxtrace_tracer::schema::{Constructor, Field, Type};
 use vxtrace_tracer::Value;
+use vxtrace_tracer::schema::{Constructor, Field, Type};
 
 use crate::{Error, Result};
 
@@ -98,19 +98,28 @@ impl Description {
     fn of(entry: &Entry) -> Self {
         let (name, record) = (entry.name(), entry.record);
         let (signature, defaults) = ((entry.default)().signature(), (record.default)());
-        let helpers = HELPERS.iter().filter(|helper| helper.operations.contains(&name));
+        let helpers = HELPERS
+            .iter()
+            .filter(|helper| helper.operations.contains(&name));
         let mut engines = vec![Engine {
             name: "cpu",
             kernels: helpers.map(|helper| helper.name).chain(["plain"]).collect(),
         }];
         if registry::built_in().any(|known| known.name() == name) {
-            engines.push(Engine { name: "npu", kernels: vec!["driver"] });
+            engines.push(Engine {
+                name: "npu",
+                kernels: vec!["driver"],
+            });
         }
         Self {
             name,
             synonyms: entry.synonyms,
             hash: format!("{:016x}", entry.hash()),
-            parameters: record.fields.iter().map(|field| Parameter::of(field, &defaults)).collect(),
+            parameters: record
+                .fields
+                .iter()
+                .map(|field| Parameter::of(field, &defaults))
+                .collect(),
             constructors: record.constructors.iter().map(constructor).collect(),
             inputs: signature.inputs.iter().map(port).collect(),
             outputs: signature.outputs.iter().map(port).collect(),
@@ -185,7 +194,10 @@ impl fmt::Display for Description {
         let engine = |each: &Engine| format!("{}: {}", each.name, each.kernels.join(", "));
         let sections: [(_, Vec<_>); 7] = [
             ("synonyms", vec![self.synonyms.join(", ")]),
-            ("parameters", self.parameters.iter().map(parameter).collect()),
+            (
+                "parameters",
+                self.parameters.iter().map(parameter).collect(),
+            ),
             ("constructors", self.constructors.clone()),
             ("inputs", vec![self.inputs.join(", ")]),
             ("outputs", vec![self.outputs.join(", ")]),

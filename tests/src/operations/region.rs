@@ -143,8 +143,14 @@ fn roi_pool(rng: &mut Rng) -> Problem {
     });
     let has_negative = expected.values.iter().any(|&value| value < 0.0);
     Problem::new(op)
-        .driver_fault(has_tie, "a corner halfway between pixels is rounded either way, by type and axis")
-        .driver_fault(data_type != Float32 && has_negative, "a bin of negative values can give 0, but in float32")
+        .driver_fault(
+            has_tie,
+            "a corner halfway between pixels is rounded either way, by type and axis",
+        )
+        .driver_fault(
+            data_type != Float32 && has_negative,
+            "a bin of negative values can give 0, but in float32",
+        )
         .output(arranged(expected.stored_like(&input), layout))
         .input(arranged(input, layout))
         .input(
@@ -193,5 +199,8 @@ fn yolo(rng: &mut Rng) -> Problem {
         .fold(Problem::new(ops::TinyYolov4Postprocess), Problem::input)
         .output(scores.stored_as(Uint8, Quantization::asymmetric(1.0 / 256.0, 0)))
         .output(boxes.fitted(Uint8))
-        .driver_unsupported(true, "the library lacks its kernel: Compile succeeds, and the outputs are zeros")
+        .driver_unsupported(
+            true,
+            "the library lacks its kernel: Compile succeeds, and the outputs are zeros",
+        )
 }

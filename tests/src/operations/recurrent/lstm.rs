@@ -259,7 +259,11 @@ fn known(problem: Problem, has_aux: bool) -> Problem {
             has_aux,
             "an auxiliary input gives other values than its definition",
         )
-        .driver_imprecise(true, 3e-3, "its gates are off by about 1e-4, even in float32")
+        .driver_imprecise(
+            true,
+            3e-3,
+            "its gates are off by about 1e-4, even in float32",
+        )
 }
 
 fn one_way_problem(
@@ -278,8 +282,14 @@ fn one_way_problem(
     let outputs = layer.solve(&op, setting, &input, aux.as_ref(), false);
     let ignores_clip = op.proj_clip > 0.0 && options.projection;
     let problem = known(setting.problem(op.clone()), aux.is_some())
-        .driver_fault(options.projection && states[1].is_none(), "with a projection, an unbound c_state is not zeros")
-        .driver_fault(options.peephole, "peephole weights give other values than their definition")
+        .driver_fault(
+            options.projection && states[1].is_none(),
+            "with a projection, an unbound c_state is not zeros",
+        )
+        .driver_fault(
+            options.peephole,
+            "peephole weights give other values than their definition",
+        )
         .driver_fault(
             op.act_type != LstmActivation::Tanh,
             "an act_type that is not kTANH gives other values",
@@ -309,8 +319,14 @@ pub fn two_way(rng: &mut Rng) -> Problem {
     };
     let [forward, backward] = layers;
     let problem = known(setting.problem(op), aux.is_some())
-        .driver_fault(setting.steps > 1 && !setting.is_steady, "the backward output is wrong where steps have different inputs")
-        .driver_fault(options.projection && setting.steps > 1, "a projection over several steps can crash Compile, or spoil the backward output")
+        .driver_fault(
+            setting.steps > 1 && !setting.is_steady,
+            "the backward output is wrong where steps have different inputs",
+        )
+        .driver_fault(
+            options.projection && setting.steps > 1,
+            "a projection over several steps can crash Compile, or spoil the backward output",
+        )
         .input(input);
     let mut problem = backward.bind_weights(forward.bind_weights(problem));
     problem = [forward.hidden, forward.cell, backward.hidden, backward.cell]

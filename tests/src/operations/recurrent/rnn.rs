@@ -210,7 +210,10 @@ pub fn stacked(rng: &mut Rng, directions: usize) -> Problem {
     let like = &layers[0].state;
     setting
         .problem(op)
-        .driver_fault(directions > 1, "it crashes Compile or gives unrelated values")
+        .driver_fault(
+            directions > 1,
+            "it crashes Compile or gives unrelated values",
+        )
         .input(input.clone())
         .input(stack(2, &|side| layers[side].weights.clone()))
         .input(stack(2, &|side| layers[side].recurrent.clone()))

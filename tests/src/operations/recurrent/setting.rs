@@ -63,8 +63,14 @@ impl Setting {
         };
         let is_plain_rnn = problem.op.kind().ends_with("Rnn");
         problem
-            .driver_unsupported(is_plain_rnn && self.types.0 != self.types.1, "op_check refuses float16 data with uint8 weights")
-            .driver_fault(is_sequence && self.types.0 == Int8, "int8 sequences of several steps can give unrelated values")
+            .driver_unsupported(
+                is_plain_rnn && self.types.0 != self.types.1,
+                "op_check refuses float16 data with uint8 weights",
+            )
+            .driver_fault(
+                is_sequence && self.types.0 == Int8,
+                "int8 sequences of several steps can give unrelated values",
+            )
             .driver_needs_inner(
                 is_sequence && is_float32,
                 "on a graph's input, every step reads the row of the first",

@@ -1,0 +1,46 @@
+//! `vxtrace ops`, and the manual's page that it generates.
+
+use serde_json::json;
+use vxtrace_tests::cli::run;
+
+#[test]
+fn all_operations_are_listed() {
+    let listed = run(&[&"ops", &"--json"]).exits(0).json();
+    let listed = listed.as_array().unwrap();
+    assert_eq!(listed.len(), 142);
+    assert_eq!(run(&[&"ops"]).stdout.lines().count(), 142);
+    let topk = listed.iter().find(|each| each["name"] == "Topk").unwrap();
+    assert_eq!(
+        topk["parameters"][0],
+        json!({"name": "k", "type": "uint32_t", "default": "1", "choices": []})
+    );
+    assert_eq!(topk["constructors"], json!(["(k, [axis])"]));
+    assert_eq!(topk["outputs"], json!(["values", "indices"]));
+}
+
+#[test]
+fn one_is_described_under_any_of_its_names() {
+    let text = run(&[&"ops", &"Dense"]).exits(0).stdout;
+    for part in [
+        "FullyConnected\n",
+        "uint32_t axis = 0",
+        "input, weights, bias?",
+        "float16",
+        "npu: driver",
+    ] {
+        assert!(text.contains(part), "{text}");
+    }
+    run(&[&"ops", &"Conv2D"])
+        .exits(2)
+        .says("did you mean Conv2d?");
+}
+
+#[test]
+fn the_manuals_page_is_current() {
+    let is_current =
+        run(&[&"ops", &"--markdown"]).stdout == include_str!("../../docs/operations.md");
+    assert!(
+        is_current,
+        "run `cargo run -p vxtrace -- ops --markdown > docs/operations.md`"
+    );
+}
