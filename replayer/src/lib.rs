@@ -23,8 +23,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod devices;
 pub mod catalog;
+mod devices;
 mod error;
 pub mod export;
 mod info;
