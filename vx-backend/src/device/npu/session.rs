@@ -61,6 +61,8 @@ impl Session {
             has_stream_processor: reply.flag()?,
         };
         check_device(&driver, settings.index)?;
+        (worker.set_timeout(settings.timeout))
+            .map_err(|cause| error!(Invalid, "the time-out cannot be set: {cause}"))?;
         Ok(Self {
             worker,
             dialect,

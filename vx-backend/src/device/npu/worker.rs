@@ -19,6 +19,8 @@ const LOG_LINES: usize = 8;
 const LOG_BYTES: u64 = 8192;
 /// How long a worker has to clean up after its input is closed.
 const GRACE: Duration = Duration::from_secs(2);
+/// The least time that a worker has to log in and open the driver, however short the time-out.
+const STARTUP: Duration = Duration::from_secs(120);
 
 pub(super) struct Worker {
     child: Child,
@@ -37,7 +39,7 @@ impl Worker {
         // Under `vxtrace record` the application records itself, and its worker must not do so too.
         command.env_remove(SOCKET_VARIABLE);
         let program = command.get_program().to_owned();
-        Self::spawn(command, settings.timeout).map_err(|cause| {
+        Self::spawn(command, settings.timeout.max(STARTUP)).map_err(|cause| {
             error!(
                 Unavailable,
                 "the worker `{}` cannot be started: {cause}",
@@ -48,8 +50,6 @@ impl Worker {
 
     fn spawn(mut command: Command, timeout: Duration) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(timeout))?;
-        ours.set_write_timeout(Some(timeout))?;
         let log = tempfile::Builder::new()
             .append(true)
             .tempfile()?
@@ -58,13 +58,20 @@ impl Worker {
         command
             .stdout(OwnedFd::from(theirs))
             .stderr(log.try_clone()?);
-        Ok(Self {
+        let mut worker = Self {
             child: command.spawn()?,
             stream: BufReader::new(ours),
             log,
             timeout,
             has_ended: false,
-        })
+        };
+        worker.set_timeout(timeout).map(|()| worker)
+    }
+
+    pub(super) fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        self.timeout = timeout;
+        self.stream.get_ref().set_read_timeout(Some(timeout))?;
+        self.stream.get_ref().set_write_timeout(Some(timeout))
     }
 
     pub(super) fn has_ended(&self) -> bool {

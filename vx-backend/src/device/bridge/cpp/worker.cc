@@ -318,6 +318,8 @@ int main(int count, char** arguments) {
     return 1;
   }
   setenv(kFolderVariable, folder.c_str(), /*overwrite=*/1);
+  // Ctrl-C is for the host to act on, and must not pass for a crash of the driver.
+  signal(SIGINT, SIG_IGN);
   const pid_t server = fork();
   if (server == 0) {
     const rlimit no_core = {0, 0};
@@ -328,7 +330,7 @@ int main(int count, char** arguments) {
     _exit(1);
   }
   // These reach the whole process group, and the folder is still to be removed.
-  for (int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) signal(number, SIG_IGN);
+  for (int number : {SIGTERM, SIGHUP, SIGPIPE}) signal(number, SIG_IGN);
   close(lifeline[1]);
   if (server > 0) Supervise(server, lifeline[0]);
   const auto remove_entry = [](const char* path, const struct stat*, int, FTW*) {
