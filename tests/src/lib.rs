@@ -7,6 +7,7 @@ pub mod operations;
 pub mod playback;
 mod problem;
 pub mod sample;
+pub mod workloads;
 
 pub use array::{Array, NUMBERS, random_shape};
 pub use fastrand::Rng;

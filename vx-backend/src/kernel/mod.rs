@@ -2,9 +2,11 @@
 //! families of operations share.
 
 mod broadcast;
+pub mod elementary;
 mod encoding;
 mod integer;
 mod lanes;
+pub mod loops;
 mod movement;
 mod operand;
 mod picks;

@@ -1,0 +1,36 @@
+//! Timing on a machine that does other things too: contenders take turns, and the best time counts.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+/// The shortest stretch that is timed, so that reading the clock does not count.
+const STRETCH: f64 = 20e-6;
+
+/// Does some work, and returns the seconds that one unit of it took.
+pub type Contender<'a> = &'a mut dyn FnMut() -> Result<f64>;
+
+/// The least time of each contender, over the rounds that fit in `budget`, and at least three.
+pub fn race<const N: usize>(budget: Duration, mut contenders: [Contender; N]) -> Result<[f64; N]> {
+    let (start, mut rounds, mut best) = (Instant::now(), 0, [f64::INFINITY; N]);
+    while rounds < 3 || start.elapsed() < budget {
+        for (best, contender) in best.iter_mut().zip(&mut contenders) {
+            *best = best.min(contender()?);
+        }
+        rounds += 1;
+    }
+    Ok(best)
+}
+
+/// The seconds that one call of `work` takes. Quick work is repeated.
+pub fn seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let mut calls = 1;
+    loop {
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| work())?;
+        match start.elapsed().as_secs_f64() {
+            elapsed if elapsed >= STRETCH => return Ok(elapsed / f64::from(calls)),
+            _ => calls *= 4,
+        }
+    }
+}
