@@ -4,7 +4,6 @@
 mod array;
 pub mod cli;
 pub mod operations;
-pub mod playback;
 mod problem;
 pub mod sample;
 pub mod workloads;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use tempfile::TempDir;
 use vx_backend::{
-    Context, DataType, Graph, Quantization, Result, Tensor, TensorAttribute, TensorSpec, ops,
+    API, Context, DataType, Graph, Quantization, Result, Tensor, TensorAttribute, TensorSpec, ops,
 };
-use vxtrace_tracer::Recorder;
+use vxtrace_tracer::{Event, Form, PlayError, Player, Recorder, Trace};
 
 /// The weights of the sample's convolution.
 pub const WEIGHTS: [u8; 18] = [
@@ -83,12 +83,19 @@ pub struct Recording {
 impl Recording {
     /// Records what `job` does with a context on `cpu`.
     pub fn of(job: impl FnOnce(&Context) -> Result<()>) -> Self {
+        let (recording, result) = Self::returning(job);
+        result.unwrap();
+        recording
+    }
+
+    /// Records what `job` does with a context on `cpu`, and gives what it returned too.
+    pub fn returning<T>(job: impl FnOnce(&Context) -> T) -> (Self, T) {
         let scratch = TempDir::new().unwrap();
         let trace = scratch.path().join("trace");
         let recorder = Recorder::create(&trace).unwrap();
-        recorder.scope(|| job(&Context::on("cpu")?)).unwrap();
+        let result = recorder.scope(|| job(&Context::on("cpu").unwrap()));
         recorder.finish().unwrap();
-        Self { trace, scratch }
+        (Self { trace, scratch }, result)
     }
 
     /// Records this many runs of the [`Sample`].
@@ -125,5 +132,43 @@ impl Recording {
         let text = self.text();
         assert!(text.contains(old), "{old:?} is not in:\n{text}");
         fs::write(self.trace.join("trace_log.cc"), text.replacen(old, new, 1)).unwrap();
+    }
+
+    /// Plays it on `cpu`, and returns the bytes of each tensor that it reads, or the first error of
+    /// a call.
+    pub fn play(&self) -> Result<Vec<Vec<u8>>> {
+        let (mut player, mut reads) = (Player::default(), Vec::new());
+        let trace = Trace::open(&self.trace, API).unwrap_or_else(|error| panic!("{error}"));
+        for event in trace.events() {
+            let Event::Call(call, _) = event.unwrap_or_else(|error| panic!("{error}")) else {
+                continue;
+            };
+            if call.receiver.is_none() {
+                player.substitute(&call, Context::on("cpu")?);
+                continue;
+            }
+            match player.play(&call) {
+                Ok(reply) => reads.extend(reply.outputs),
+                Err(PlayError::Failed(error)) => return Err(*error.downcast().unwrap()),
+                Err(error) => panic!("line {}: {error}", call.line),
+            }
+        }
+        Ok(reads)
+    }
+
+    /// Plays it from its binary and then from its text, which must read the same bytes.
+    pub fn play_both(&self) -> Result<Vec<Vec<u8>>> {
+        let form = || Trace::open(&self.trace, API).unwrap().form();
+        assert_eq!(form(), Form::Binary);
+        let from_binary = self.play();
+        self.edit("", "// An edited text is parsed.\n");
+        assert_eq!(form(), Form::Edited);
+        let from_text = self.play();
+        assert_eq!(
+            from_binary.as_ref().ok(),
+            from_text.as_ref().ok(),
+            "{from_text:?}"
+        );
+        from_binary
     }
 }

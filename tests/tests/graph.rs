@@ -5,7 +5,7 @@ use vx_backend::{
     Bytes, Context, DataType, ErrorKind, Graph, Quantization, Result, Tensor, TensorAttribute,
     TensorSpec, ops,
 };
-use vxtrace_tests::playback::{play_both, record, text_of};
+use vxtrace_tests::sample::Recording;
 
 fn cpu() -> Context {
     Context::on("cpu").unwrap()
@@ -103,7 +103,7 @@ fn real_values_are_converted_and_saved_but_the_path_is_not_recorded() {
         TensorSpec::new(DataType::Uint4, [3], Input).quantized(Quantization::asymmetric(0.5, 2));
     let bytes = spec.quantize(&[-1.0, 0.6, 99.0]).unwrap();
     assert_eq!(bytes, [0x30, 0x0f]);
-    let (trace, ()) = record(|context| {
+    let (recording, ()) = Recording::returning(|context| {
         let tensor = context
             .create_graph()
             .create_tensor_from(&spec, &bytes)
@@ -111,8 +111,8 @@ fn real_values_are_converted_and_saved_but_the_path_is_not_recorded() {
         tensor.save_tensor_to_text_by_fp32(&path).unwrap();
     });
     assert_eq!(std::fs::read_to_string(&path).unwrap(), "-1\n0.5\n6.5\n");
-    assert!(!text_of(trace.path()).contains("private-name"));
-    assert_eq!(play_both(trace.path()).unwrap(), [bytes]);
+    assert!(!recording.text().contains("private-name"));
+    assert_eq!(recording.play_both().unwrap(), [bytes]);
 }
 
 #[test]
@@ -133,15 +133,15 @@ fn constants_are_fixed_by_compiling_and_later_operations_never_run() {
 
 #[test]
 fn a_trace_runs_the_binary_that_it_builds() {
-    let (folder, result) = record(|context| {
+    let (recording, result) = Recording::returning(|context| {
         let binary = sum(context).0.compile_to_binary().unwrap();
         run_binary(context, binary, DataType::Float32).unwrap()
     });
     assert_eq!(result, [11.0, 18.0]);
-    let text = text_of(folder.path());
+    let text = recording.text();
     assert!(text.contains("NBG>(nbg_0.data(), 1, 1)"), "{text}");
     assert_eq!(
-        play_both(folder.path()).unwrap(),
+        recording.play_both().unwrap(),
         [bytemuck::cast_slice::<f32, u8>(&result)]
     );
 }
@@ -149,15 +149,17 @@ fn a_trace_runs_the_binary_that_it_builds() {
 #[test]
 fn a_binary_from_outside_is_stored_whole() {
     let binary = sum(&cpu()).0.compile_to_binary().unwrap();
-    let (folder, _) = record(|context| run_binary(context, binary, DataType::Float32));
+    let (recording, _) =
+        Recording::returning(|context| run_binary(context, binary, DataType::Float32));
     assert_eq!(
-        play_both(folder.path()).unwrap(),
+        recording.play_both().unwrap(),
         [bytemuck::cast_slice::<f32, u8>(&[11.0f32, 18.0])]
     );
 
     let vendor = Bytes::from_static(b"VPMN and so on");
-    let (folder, _) = record(|context| run_binary(context, vendor, DataType::Float32));
-    let error = play_both(folder.path()).unwrap_err();
+    let (recording, _) =
+        Recording::returning(|context| run_binary(context, vendor, DataType::Float32));
+    let error = recording.play_both().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     let message = error.to_string();
     assert!(

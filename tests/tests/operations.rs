@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use vx_backend::model::Plan;
 use vx_backend::{Context, Signature, TensorAttribute, registry};
 use vxtrace_tests::operations::{pick, problems};
-use vxtrace_tests::playback::{play_both, record};
+use vxtrace_tests::sample::Recording;
 use vxtrace_tests::{Array, Problem, Rng, random_shape};
 use vxtrace_tracer::{ToValue, Value, decode_plain};
 
@@ -56,8 +56,8 @@ fn results_follow_the_naive_formulas() {
 #[test]
 fn recording_and_parsing_keep_every_bit() {
     for_all(6, |_, problem| {
-        let (folder, outputs) = record(|context| problem.solve(context).unwrap());
-        let played = play_both(folder.path());
+        let (recording, outputs) = Recording::returning(|context| problem.solve(context).unwrap());
+        let played = recording.play_both();
         (played.as_ref() != Ok(&outputs)).then(|| format!("the trace gives {played:?}"))
     });
 }

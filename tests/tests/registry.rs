@@ -12,7 +12,7 @@ use vx_backend::{
 };
 use vxtrace::Replay;
 use vxtrace::catalog::Description;
-use vxtrace_tests::playback::{play_both, record, text_of};
+use vxtrace_tests::sample::Recording;
 use vxtrace_tracer::Traceable;
 
 /// Declares an operation that rounds to multiples of `step`.
@@ -125,9 +125,10 @@ fn an_applications_own_operation_is_traced_and_replayed() {
     for _ in 0..2 {
         registry::register(Entry::of::<Snap>().also(&["Grid"])).unwrap();
     }
-    let (folder, result) = record(|context| solve(context, Snap { step: 0.5 }).unwrap());
+    let (recording, result) =
+        Recording::returning(|context| solve(context, Snap { step: 0.5 }).unwrap());
     assert_eq!(result, [-0.5, 1.5]);
-    let text = text_of(folder.path());
+    let text = recording.text();
     assert!(
         text.contains("auto Snap_0 = graph_0->CreateOperation<app::Snap>(0.5f);"),
         "{text}"
@@ -136,10 +137,12 @@ fn an_applications_own_operation_is_traced_and_replayed() {
         device: Some("cpu".into()),
         ..Replay::default()
     };
-    let report = replay.run(&vxtrace::open(folder.path()).unwrap()).unwrap();
+    let report = replay
+        .run(&vxtrace::open(&recording.trace).unwrap())
+        .unwrap();
     assert!(report.is_fine() && report.checked == 1, "{report}");
     assert_eq!(
-        play_both(folder.path()).unwrap(),
+        recording.play_both().unwrap(),
         [bytemuck::cast_slice::<f32, u8>(&result)]
     );
 
@@ -159,14 +162,15 @@ fn an_applications_own_operation_is_traced_and_replayed() {
 
 #[test]
 fn a_replay_asks_for_an_operation_that_is_not_registered() {
-    let (folder, result) = record(|context| solve(context, Unregistered { step: 1.0 }).unwrap());
+    let (recording, result) =
+        Recording::returning(|context| solve(context, Unregistered { step: 1.0 }).unwrap());
     assert_eq!(result, [-1.0, 1.0]);
     let replay = Replay {
         device: Some("cpu".into()),
         ..Replay::default()
     };
     let error = replay
-        .run(&vxtrace::open(folder.path()).unwrap())
+        .run(&vxtrace::open(&recording.trace).unwrap())
         .unwrap_err()
         .to_string();
     assert!(

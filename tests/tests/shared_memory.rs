@@ -9,7 +9,7 @@ use vx_backend::{
     Context, DataType, DmaBufferDesc, ErrorKind, Graph, SharedBuffer, Tensor, TensorAttribute,
     TensorSpec, ops,
 };
-use vxtrace_tests::playback::{play_both, play_text, record, text_of};
+use vxtrace_tests::sample::Recording;
 
 fn spec(attribute: TensorAttribute) -> TensorSpec {
     TensorSpec::new(DataType::Int8, [2], attribute)
@@ -31,8 +31,8 @@ fn negation(context: &Context) -> (Graph, Tensor, Tensor) {
 
 /// Checks that the trace of `job` has only plain copies, and reads these outputs when it is played.
 fn assert_replays(expected: &[[i8; 2]], job: impl FnOnce(&Context)) {
-    let (folder, ()) = record(job);
-    let text = text_of(folder.path());
+    let (recording, ()) = Recording::returning(job);
+    let text = recording.text();
     for call in ["CreateIOTensor", "DmaBufferDesc", "map(", "Handle("] {
         assert!(!text.contains(call), "{text}");
     }
@@ -40,7 +40,7 @@ fn assert_replays(expected: &[[i8; 2]], job: impl FnOnce(&Context)) {
         .iter()
         .map(|read| read.map(i8::cast_unsigned))
         .collect();
-    assert_eq!(play_both(folder.path()).unwrap(), expected);
+    assert_eq!(recording.play_both().unwrap(), expected);
 }
 
 fn memfd(content: &[u8]) -> (File, DmaBufferDesc) {
@@ -183,8 +183,8 @@ fn misuse_is_refused() {
 }
 
 /// A negation as TIM-VX's tracer writes it, with `input` to create the input and `calls` before the run.
-fn foreign(input: &str, calls: &str) -> String {
-    format!(
+fn foreign(input: &str, calls: &str) -> Recording {
+    let text = format!(
         "auto ctx_0 = tim::vx::Context::Create();
         auto graph_0 = ctx_0->CreateGraph();
         auto spec_0 = tim::vx::TensorSpec((tim::vx::DataType)1, {{2}}, (tim::vx::TensorAttribute)8);
@@ -203,7 +203,8 @@ fn foreign(input: &str, calls: &str) -> String {
         tensor_1->map(1);
         tensor_1->unmap();
         tensor_1->CopyDataFromTensor(std::vector<char>(2).data());"
-    )
+    );
+    Recording::written(&text, &[])
 }
 
 const OWNED: &str = "CreateTensor(spec_0, data.data())";
@@ -218,7 +219,7 @@ fn a_foreign_trace_that_hid_an_input_is_refused() {
         (BORROWED, "tensor_0->unmap();"),
         ("CreateTensor(spec_0, dma_0)", ""),
     ] {
-        let error = play_text(&foreign(input, calls)).unwrap_err();
+        let error = foreign(input, calls).play().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::MissingData, "{input} {calls}");
         assert!(error.to_string().contains("tensor_"), "{error}");
     }
@@ -241,7 +242,7 @@ fn every_other_call_of_tim_vxs_tracer_replays() {
         spec_0.AsTransientSpec(); spec_0->GetByteSize(); spec_0->GetElementNum(); spec_0.GetQuantization();
         auto quant_0 = tim::vx::Quantization(); quant_0->Type(); quant_0->Fl(); spec_1.operator=(spec_0);"
     );
-    assert_eq!(play_text(&foreign(OWNED, &calls)).unwrap(), [[255, 254]]);
-    assert_eq!(play_text(&foreign(BORROWED, "")).unwrap(), [[255, 254]]);
+    assert_eq!(foreign(OWNED, &calls).play().unwrap(), [[255, 254]]);
+    assert_eq!(foreign(BORROWED, "").play().unwrap(), [[255, 254]]);
     assert!(!path.exists());
 }

@@ -46,3 +46,8 @@ pub use operator::{Op, Operator, Port, Signature};
 pub use spec::{Quantization, TensorSpec};
 pub use types::*;
 pub use vxtrace_tracer::{Bytes, Source};
+
+/// Runs the examples of the manual's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/api.md")]
+struct Manual;
