@@ -19,6 +19,9 @@ pub enum Error {
     /// A device or a graph gave an error.
     #[error(transparent)]
     Backend(#[from] vx_backend::Error),
+    /// A `.tflite` model cannot be loaded or run.
+    #[error(transparent)]
+    Model(#[from] vx_tflite::Error),
     /// A statement of the trace cannot be carried out.
     #[error("{cause}\n  at {statement}")]
     Statement {

@@ -8,6 +8,7 @@ mod info;
 mod ops;
 mod record;
 mod replay;
+mod run;
 mod show;
 mod terminal;
 
@@ -41,6 +42,7 @@ enum Command {
     Show(show::Arguments),
     Export(export::Arguments),
     Record(record::Arguments),
+    Run(run::Arguments),
     Bridge(bridge::Arguments),
     Devices(devices::Arguments),
     Ops(ops::Arguments),
@@ -86,6 +88,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Show(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
+        Command::Run(arguments) => arguments.run(),
         Command::Bridge(arguments) => arguments.run(),
         Command::Devices(arguments) => arguments.run(),
         Command::Ops(arguments) => arguments.run(),

@@ -1,0 +1,81 @@
+//! `vxtrace run`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use vxtrace::run::{Model, read_inputs};
+use vxtrace::{Result, Run};
+
+use crate::{Verdict, terminal};
+
+/// Run a .tflite model, with inputs and outputs in its own order and layout
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  vxtrace run mobilenet.tflite --input cat.npy --outputs out
+  vxtrace run mobilenet.tflite --repeat 100
+  vxtrace run mobilenet.tflite --device npu --record trace")]
+pub struct Arguments {
+    /// A TensorFlow Lite (LiteRT) model
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: InputArguments,
+    /// The device to run on [default: $VXTRACE_DEVICE, or cpu]
+    #[arg(long)]
+    device: Option<String>,
+    /// Write the n-th output to DIR/<n>.npy
+    #[arg(long, value_name = "DIR")]
+    outputs: Option<PathBuf>,
+    /// Record the runs as a trace
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Run N times, and report the median time
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZeroUsize>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The inputs of a model, for every command that takes one.
+#[derive(clap::Args)]
+pub struct InputArguments {
+    /// The model's next input [default: random data]
+    #[arg(long = "input", value_name = "X.npy")]
+    pub paths: Vec<PathBuf>,
+    /// The seed of the random inputs
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "paths")]
+    pub seed: u64,
+}
+
+impl InputArguments {
+    /// The bytes of each input. It says so if they are random.
+    pub fn read(&self, model: &Model) -> Result<Vec<Vec<u8>>> {
+        if !self.paths.is_empty() || model.inputs().is_empty() {
+            return read_inputs(model, &self.paths);
+        }
+        let seed = self.seed;
+        terminal::remark(format_args!(
+            "note: with no --input, the inputs are random (seed {seed})"
+        ));
+        Ok(model.random_inputs(seed))
+    }
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let model = Model::load(&self.model)?;
+        let inputs = self.inputs.read(&model)?;
+        let run = Run {
+            device: self.device,
+            repeat: self.repeat,
+            outputs: self.outputs,
+            record: self.record,
+        };
+        let bar = terminal::progress("running", self.repeat.map(|runs| runs.get() as u64));
+        let report = run.run_with_progress(&model, &inputs, &mut || bar.inc(1));
+        bar.finish_and_clear();
+        terminal::report(&report?, self.json)?;
+        Ok(Verdict::Fine)
+    }
+}

@@ -1,0 +1,110 @@
+//! What goes into a graph and comes out: inputs, outputs, and the states that one run leaves to
+//! the next.
+
+use std::sync::Arc;
+
+use vx_backend::{TensorAttribute, ops};
+
+use super::Builder;
+use crate::Result;
+use crate::layout::Layout;
+use crate::program::{Program, SlotId, Step};
+use crate::value::{ELEMENT_LIMIT, Encoding, Source, Value};
+
+/// A tensor that keeps its content between runs.
+#[derive(Clone, Copy)]
+pub struct StateId(usize);
+
+impl Builder {
+    /// A value that nothing computes.
+    pub fn unknown(&mut self, encoding: &Encoding, shape: &[usize]) -> Result<(SlotId, Value)> {
+        let plain = Layout::plain(shape.len());
+        let id = self.push(encoding.info(plain.sizes(shape)), None)?;
+        Ok((id, self.value(id, &plain)?))
+    }
+
+    /// The model's next input.
+    pub fn input(&mut self, encoding: &Encoding, shape: &[usize]) -> Result<Value> {
+        let (id, value) = self.unknown(encoding, shape)?;
+        self.program.inputs.push(id);
+        Ok(value)
+    }
+
+    /// The model's next output.
+    pub fn output(&mut self, value: &Value) -> Result<()> {
+        let id = self.plain_slot(value)?;
+        self.program.outputs.push(id);
+        self.ends.push((self.label.clone(), value.name.clone()));
+        Ok(())
+    }
+
+    /// A state that starts as a constant.
+    pub fn state(&mut self, initial: &Value) -> Result<StateId> {
+        let Source::Constant(data) = &initial.source else {
+            return Err(unsupported!("a variable does not start as a constant"));
+        };
+        self.name = initial.name.clone();
+        let (id, value) = self.unknown(&initial.encoding, &initial.shape)?;
+        self.program.slots[id.0].data = Some(data.clone());
+        self.states.push((id, value));
+        Ok(StateId(self.states.len() - 1))
+    }
+
+    pub fn read(&self, state: StateId) -> Value {
+        self.states[state.0].1.clone()
+    }
+
+    pub fn write(&mut self, state: StateId, value: &Value) -> Result<()> {
+        let old = self.read(state);
+        let value = self.convert(value, &old.encoding)?;
+        self.states[state.0].1 = Value {
+            name: old.name,
+            ..self.reshape(&value, &old.shape)?
+        };
+        Ok(())
+    }
+
+    /// The program, once all the model's outputs are known.
+    pub fn finish(mut self) -> Result<Program> {
+        self.label = "state".into();
+        for (input, latest) in std::mem::take(&mut self.states) {
+            self.program.inputs.push(input);
+            self.output(&latest)?;
+        }
+        for id in &self.program.inputs {
+            self.program.slots[id.0].attribute = TensorAttribute::Input;
+        }
+        let reads = self.program.prune();
+        for (place, (label, name)) in std::mem::take(&mut self.ends).into_iter().enumerate() {
+            let mut id = self.program.outputs[place];
+            // The driver can leave an output unwritten if an operation also reads it.
+            if reads[id.0] > 1 || self.program.slots[id.0].attribute != TensorAttribute::Transient {
+                id = self.copy(id, label)?;
+            }
+            self.program.outputs[place] = id;
+            let slot = &mut self.program.slots[id.0];
+            (slot.attribute, slot.name) = (TensorAttribute::Output, name);
+        }
+        let ends = self.program.inputs.iter().chain(&self.program.outputs);
+        let count: usize = ends.map(|id| self.program.slots[id.0].info.count()).sum();
+        ensure!(
+            count <= 2 * ELEMENT_LIMIT,
+            "the model's inputs and outputs have {count} elements, and the limit is {}",
+            2 * ELEMENT_LIMIT
+        );
+        Ok(self.program)
+    }
+
+    fn copy(&mut self, id: SlotId, label: Arc<str>) -> Result<SlotId> {
+        let info = self.program.slots[id.0].info.clone();
+        let target_shape = info.shape.iter().map(|&size| size as u32).collect();
+        let copy = self.push(info, None)?;
+        self.program.steps.push(Step {
+            label,
+            op: ops::Reshape { target_shape }.into(),
+            inputs: vec![Some(id)],
+            outputs: vec![copy],
+        });
+        Ok(copy)
+    }
+}

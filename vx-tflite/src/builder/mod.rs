@@ -1,0 +1,255 @@
+//! Adds operations to a program. It infers their shapes, computes at once those that read only
+//! constants, and adds no operation twice.
+
+mod ends;
+mod views;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use vx_backend::kernel::{Input, Inputs, Output, Outputs, Specs, TensorInfo};
+use vx_backend::{Buffer, DataType, Op, TensorAttribute, ops};
+
+pub use self::ends::StateId;
+pub use self::views::shared_layout;
+use crate::Result;
+use crate::layout::Layout;
+use crate::program::{Program, Slot, SlotId, Step};
+use crate::value::{Encoding, Source, Value, checked_count};
+
+/// The most elements of all tensors together.
+const TOTAL_LIMIT: u64 = 1 << 33;
+/// A constant result of more elements than this, and than its operands, is left to the device.
+const FOLDING_LIMIT: usize = 1 << 16;
+
+/// A program in the making.
+pub struct Builder {
+    program: Program,
+    /// The label of the operations that are added.
+    pub label: Arc<str>,
+    /// The name of their results.
+    pub name: Arc<str>,
+    /// The outputs of each operation so far, by its text.
+    results: FxHashMap<String, Vec<SlotId>>,
+    /// The slots of each constant, by its address, shape and layout. They keep it at that address.
+    constants: FxHashMap<(usize, Vec<usize>, Layout), (Arc<Buffer>, SlotId)>,
+    /// Each state's input, and its latest value.
+    states: Vec<(SlotId, Value)>,
+    /// For each output, the label of its operator and its own name.
+    ends: Vec<(Arc<str>, Arc<str>)>,
+    elements: u64,
+    /// How many more bytes of constants may be made.
+    allowance: usize,
+}
+
+impl Builder {
+    pub fn new(file_size: usize) -> Self {
+        Self {
+            program: Program::default(),
+            label: "".into(),
+            name: "".into(),
+            results: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            states: Vec::new(),
+            ends: Vec::new(),
+            elements: 0,
+            // Sparse 4-bit weights that are made floats and transposed grow the most.
+            allowance: file_size.saturating_mul(64).saturating_add(64 << 20),
+        }
+    }
+
+    /// Memory for a constant.
+    pub fn allocate(&mut self, size: usize) -> Result<Buffer> {
+        self.allowance = self.allowance.checked_sub(size).ok_or_else(|| {
+            invalid!("the model's constants are over the limit of 64 times its size plus 64 MiB")
+        })?;
+        Ok(Buffer::zeroed(size)?)
+    }
+
+    /// A constant with these stored elements.
+    pub fn constant(&self, encoding: Encoding, shape: &[usize], bytes: Buffer) -> Value {
+        Value {
+            name: self.name.clone(),
+            encoding,
+            shape: shape.to_vec(),
+            layout: Layout::plain(shape.len()),
+            source: Source::Constant(Arc::new(bytes)),
+        }
+    }
+
+    /// A constant with these real values.
+    pub fn literal(
+        &mut self,
+        encoding: &Encoding,
+        shape: &[usize],
+        values: impl IntoIterator<Item = f64>,
+    ) -> Result<Value> {
+        let info = &encoding.info(vec![checked_count(shape)?]);
+        let mut buffer = self.allocate(info.byte_size())?;
+        let values: Vec<_> = values.into_iter().take(info.count()).collect();
+        let bytes = &mut buffer;
+        Output { info, bytes }.store(&values);
+        Ok(self.constant(encoding.clone(), shape, buffer))
+    }
+
+    /// Applies an operation to values of one rank in a layout, which the result has too.
+    pub fn apply(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[&Value],
+        layout: &Layout,
+        output: &Encoding,
+    ) -> Result<Value> {
+        let slots = inputs
+            .iter()
+            .map(|input| self.slot(input, layout).map(Some));
+        let slots: Vec<_> = slots.collect::<Result<_>>()?;
+        self.compute(op, &slots, layout, output)
+    }
+
+    /// Applies an operation to a value in the layout that it has, and keeps its encoding.
+    pub fn rearrange(&mut self, op: impl Into<Op>, input: &Value) -> Result<Value> {
+        self.apply(op, &[input], &input.layout, &input.encoding)
+    }
+
+    /// The same real values in another encoding.
+    pub fn convert(&mut self, input: &Value, encoding: &Encoding) -> Result<Value> {
+        if input.encoding == *encoding {
+            return Ok(input.clone());
+        }
+        self.apply(ops::DataConvert, &[input], &input.layout, encoding)
+    }
+
+    /// The same stored numbers in another encoding.
+    pub fn cast(&mut self, input: &Value, encoding: &Encoding) -> Result<Value> {
+        if input.encoding == *encoding {
+            return Ok(input.clone());
+        }
+        self.apply(ops::Cast, &[input], &input.layout, encoding)
+    }
+
+    /// Indices as the driver takes them.
+    pub fn indices(&mut self, input: &Value) -> Result<Value> {
+        self.cast(input, &Encoding::plain(DataType::Int32))
+    }
+
+    /// Adds an operation with one output, whose dimensions are in `layout`.
+    pub fn compute(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[Option<SlotId>],
+        layout: &Layout,
+        output: &Encoding,
+    ) -> Result<Value> {
+        let outputs = self.add(op.into(), inputs, &[output])?;
+        self.value(outputs[0], layout)
+    }
+
+    /// Adds an operation, and returns its outputs.
+    pub fn add(
+        &mut self,
+        op: Op,
+        inputs: &[Option<SlotId>],
+        outputs: &[&Encoding],
+    ) -> Result<Vec<SlotId>> {
+        let text = format!("{op:?}{inputs:?}{outputs:?}");
+        if let Some(known) = self.results.get(&text) {
+            return Ok(known.clone());
+        }
+        let infos = self.infer(&op, inputs, outputs)?;
+        let operands = || inputs.iter().flatten().map(|id| &self.program.slots[id.0]);
+        let read: usize = operands().map(|slot| slot.info.count()).sum();
+        let folds = operands().all(|slot| slot.attribute == TensorAttribute::Constant)
+            && (infos.iter()).all(|info| info.count() <= read.max(FOLDING_LIMIT));
+        let data = match folds {
+            true => self.fold(&op, inputs, &infos)?,
+            false => Vec::new(),
+        };
+        let mut data = data.into_iter().map(Arc::new);
+        let slots = infos.into_iter().map(|info| self.push(info, data.next()));
+        let slots: Vec<_> = slots.collect::<Result<_>>()?;
+        if !folds {
+            self.program.steps.push(Step {
+                label: self.label.clone(),
+                op,
+                inputs: inputs.to_vec(),
+                outputs: slots.clone(),
+            });
+        }
+        self.results.insert(text, slots.clone());
+        Ok(slots)
+    }
+
+    fn infer(
+        &self,
+        op: &Op,
+        inputs: &[Option<SlotId>],
+        outputs: &[&Encoding],
+    ) -> Result<Vec<TensorInfo>> {
+        let info = |id: &Option<SlotId>| id.map(|id| self.program.slots[id.0].info.clone());
+        let (inputs, signature): (Specs, _) = (inputs.iter().map(info).collect(), op.signature());
+        for (place, port) in signature.inputs.iter().enumerate() {
+            ensure!(
+                inputs.get(place).is_some() || matches!(port, vx_backend::Port::Optional(_)),
+                "its operand {} is missing",
+                port.name()
+            );
+        }
+        let (kind, data_type) = (op.kind(), inputs[0].data_type);
+        if !signature.types.contains(&data_type) {
+            return Err(unsupported!("TIM-VX's {kind} does not take {data_type}"));
+        }
+        let declared = outputs.iter().map(|output| Some(output.info(Vec::new())));
+        let shapes = op.infer(&inputs, &declared.collect()).map_err(|error| {
+            invalid!("as TIM-VX's {kind}, whose shapes are innermost first: {error}")
+        })?;
+        let checked = |(sizes, output): (Vec<usize>, &&Encoding)| {
+            checked_count(&Vec::from_iter(sizes.iter().rev().copied()))?;
+            Ok(output.info(sizes))
+        };
+        shapes.into_iter().zip(outputs).map(checked).collect()
+    }
+
+    fn fold(
+        &mut self,
+        op: &Op,
+        inputs: &[Option<SlotId>],
+        outputs: &[TensorInfo],
+    ) -> Result<Vec<Buffer>> {
+        let buffers = outputs.iter().map(|info| self.allocate(info.byte_size()));
+        let mut buffers: Vec<_> = buffers.collect::<Result<_>>()?;
+        let input = |id: &Option<SlotId>| {
+            let Slot { info, data, .. } = &self.program.slots[id.as_ref()?.0];
+            data.as_ref().map(|bytes| Input { info, bytes })
+        };
+        let inputs: Inputs = inputs.iter().map(input).collect();
+        let places = outputs.iter().zip(&mut buffers);
+        let mut outputs: Outputs = places
+            .map(|(info, bytes)| Some(Output { info, bytes }))
+            .collect();
+        op.compute(&inputs, &mut outputs)?;
+        Ok(buffers)
+    }
+
+    /// A new slot: a constant with `data`, and a transient tensor without.
+    fn push(&mut self, info: TensorInfo, data: Option<Arc<Buffer>>) -> Result<SlotId> {
+        if info.count() == 0 {
+            return Err(unsupported!("a tensor has no elements"));
+        }
+        self.elements += info.count() as u64;
+        ensure!(
+            self.elements <= TOTAL_LIMIT,
+            "the model's tensors are over the limit of {TOTAL_LIMIT} elements in all"
+        );
+        self.program.slots.push(Slot {
+            name: self.name.clone(),
+            info,
+            attribute: match data {
+                Some(_) => TensorAttribute::Constant,
+                None => TensorAttribute::Transient,
+            },
+            data,
+        });
+        Ok(SlotId(self.program.slots.len() - 1))
+    }
+}

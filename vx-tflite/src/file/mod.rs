@@ -1,0 +1,121 @@
+//! The parts of a `.tflite` file that running it needs. The numbers of fields are those of
+//! LiteRT's `schema.fbs`, version 3.
+
+mod flatbuffer;
+mod kinds;
+mod sparse;
+mod tensor;
+
+pub use flatbuffer::{Flatbuffer, Table};
+pub use tensor::Tensor;
+
+use crate::Result;
+
+/// A model's file.
+pub struct File<'a> {
+    source: &'a Flatbuffer<'a>,
+    kinds: Vec<String>,
+    subgraphs: Vec<Table<'a>>,
+    buffers: Vec<Table<'a>>,
+}
+
+/// A graph of operators. All its indices of tensors are within `tensors`.
+pub struct Subgraph<'a> {
+    pub tensors: Vec<Tensor<'a>>,
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+    /// In the order in which they run.
+    pub operators: Vec<Operator<'a>>,
+}
+
+/// One step of a [`Subgraph`].
+pub struct Operator<'a> {
+    /// Its name in the schema, such as `CONV_2D`.
+    pub kind: &'a str,
+    /// `None` where an optional one is left out.
+    pub inputs: Vec<Option<usize>>,
+    pub outputs: Vec<usize>,
+    pub options: Table<'a>,
+}
+
+impl<'a> File<'a> {
+    pub fn read(source: &'a Flatbuffer<'a>) -> Result<Self> {
+        ensure!(
+            source.slice(4, 4).is_ok_and(|mark| mark == b"TFL3"),
+            "it is not a TensorFlow Lite model: those have the mark TFL3 at byte 4"
+        );
+        let model = source.root()?;
+        let version: u32 = model.get(0)?;
+        ensure!(
+            version == 3,
+            "the model's schema has version {version}, and 3 was expected"
+        );
+        let kinds = model.tables(1)?.into_iter().map(kinds::name);
+        Ok(Self {
+            source,
+            kinds: kinds.collect::<Result<_>>()?,
+            subgraphs: model.tables(2)?,
+            buffers: model.tables(4)?,
+        })
+    }
+
+    /// Subgraph 0 is the one that runs.
+    pub fn subgraph(&'a self, index: usize) -> Result<Subgraph<'a>> {
+        let table = entry(&self.subgraphs, index as i64, "subgraph")?;
+        let tensors = each(table.tables(0)?, "tensor", |tensor| {
+            Tensor::read(tensor, self.buffer(tensor.get(2)?)?)
+        })?;
+        let checked = |index: i32| entry(&tensors, index.into(), "tensor").map(|_| index as usize);
+        let indices = |table: &Table, field| -> Result<Vec<usize>> {
+            table.vector(field)?.into_iter().map(checked).collect()
+        };
+        let operators = each(table.tables(3)?, "operator", |operator| {
+            let optional = |index| (index != -1).then(|| checked(index)).transpose();
+            let inputs = operator.vector(1)?.into_iter().map(optional);
+            Ok(Operator {
+                kind: entry::<String>(
+                    &self.kinds,
+                    operator.get::<u32>(0)?.into(),
+                    "operator code",
+                )?,
+                inputs: inputs.collect::<Result<_>>()?,
+                outputs: indices(&operator, 2)?,
+                options: operator.table(4)?,
+            })
+        })?;
+        Ok(Subgraph {
+            inputs: indices(table, 1).map_err(|error| error.at("the model's inputs"))?,
+            outputs: indices(table, 2).map_err(|error| error.at("the model's outputs"))?,
+            tensors,
+            operators,
+        })
+    }
+
+    fn buffer(&self, index: u32) -> Result<&'a [u8]> {
+        if index == 0 {
+            return Ok(&[]);
+        }
+        let buffer = entry(&self.buffers, index.into(), "buffer")?;
+        // Large models keep their data after the tables.
+        match buffer.get::<u64>(1)? as usize {
+            0 | 1 => buffer.bytes(0),
+            offset => self.source.slice(offset, buffer.get::<u64>(2)? as usize),
+        }
+    }
+}
+
+fn entry<'a, T>(list: &'a [T], index: i64, noun: &str) -> Result<&'a T> {
+    let found = usize::try_from(index)
+        .ok()
+        .and_then(|index| list.get(index));
+    found.ok_or_else(|| invalid!("there is no {noun} {index}: the model has {}", list.len()))
+}
+
+fn each<'a, T>(
+    tables: Vec<Table<'a>>,
+    noun: &str,
+    read: impl Fn(Table<'a>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let named = |(index, table)| read(table).map_err(|error| error.at(format!("{noun} {index}")));
+    tables.into_iter().enumerate().map(named).collect()
+}

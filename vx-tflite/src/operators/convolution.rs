@@ -1,0 +1,208 @@
+//! Convolutions, and the weights and biases that they share with matrix products.
+
+use vx_backend::{Op, PadType, QuantType, Quantization, ops};
+
+use super::Node;
+use crate::Result;
+use crate::builder::Builder;
+use crate::layout::Layout;
+use crate::value::{Encoding, Value, amount};
+
+/// The operands of an operation that multiplies by weights and adds a bias.
+pub struct Weighted<'a> {
+    pub input: &'a Value,
+    pub weights: &'a Value,
+    pub bias: Option<&'a Value>,
+    /// The axis of the weights that has an index for each output channel.
+    pub channel_axis: usize,
+    /// The layout of the input and the output, and that of the weights.
+    pub layouts: [Layout; 2],
+}
+
+impl<'a> Weighted<'a> {
+    /// Those of a convolution of images, whose inputs come in this order.
+    fn images(node: &'a Node, channel_axis: usize) -> Result<Self> {
+        Ok(Self {
+            input: node.input(0)?,
+            weights: node.weights(1)?,
+            bias: node.optional(2),
+            channel_axis,
+            layouts: [Layout::whcn(), Layout::whcn()],
+        })
+    }
+
+    pub fn apply(&self, b: &mut Builder, op: impl Into<Op>, output: &Encoding) -> Result<Value> {
+        let weights = weights_for(b, self.input, self.weights)?;
+        let quantization = &weights.encoding.quantization;
+        ensure!(
+            !quantization.is_per_channel() || quantization.channel_dim == self.channel_axis as i32,
+            "its weights are quantized along axis {}, and its output channels are along axis {}",
+            quantization.channel_dim,
+            self.channel_axis
+        );
+        let mut slots = vec![
+            Some(b.slot(self.input, &self.layouts[0])?),
+            Some(b.slot(&weights, &self.layouts[1])?),
+        ];
+        if let Some(bias) = self.bias {
+            let bias = self.scaled_bias(b, bias, &weights)?;
+            slots.push(Some(b.plain_slot(&bias)?));
+        }
+        b.compute(op, &slots, &self.layouts[0], output)
+    }
+
+    /// LiteRT adds an integer bias to the sum as it is. The driver wants its scale to say so.
+    fn scaled_bias(&self, b: &mut Builder, bias: &Value, weights: &Value) -> Result<Value> {
+        let channels = weights.shape[self.channel_axis];
+        ensure!(
+            bias.count() == channels,
+            "its bias is {bias}, and its weights {weights} have {channels} output channels"
+        );
+        let mut encoding = Encoding::plain(bias.encoding.data_type);
+        if self.input.encoding.is_quantized() && !encoding.data_type.is_float() {
+            let (unit, of_weights) = (
+                self.input.encoding.quantization.scale(0),
+                &weights.encoding.quantization,
+            );
+            let scales: Vec<_> = (0..channels)
+                .map(|at| unit * of_weights.scale(at))
+                .collect();
+            ensure!(
+                scales.iter().all(|scale| scale.is_finite()),
+                "the product of its scales is not finite"
+            );
+            encoding.quantization = match of_weights.kind {
+                QuantType::None | QuantType::Asymmetric => Quantization::asymmetric(scales[0], 0),
+                _ => Quantization::per_channel(0, scales),
+            };
+        }
+        let bias = b.reshape(bias, &[channels])?;
+        match bias.is_constant() {
+            true => Ok(Value { encoding, ..bias }),
+            false => b.cast(&bias, &encoding),
+        }
+    }
+}
+
+/// The weights of a float model are floats, however the file stores them.
+pub fn weights_for(b: &mut Builder, input: &Value, weights: &Value) -> Result<Value> {
+    match input.encoding.data_type.is_float() {
+        true => b.convert(weights, &input.encoding),
+        false => Ok(weights.clone()),
+    }
+}
+
+fn dilations(node: &Node, field: usize) -> Result<[u32; 2]> {
+    let dilation = |field| node.positive(field, 1, "dilation");
+    Ok([dilation(field)?, dilation(field + 1)?])
+}
+
+/// The `Conv2d` of weights `[_, height, width, _]`.
+fn conv2d(node: &Node, operands: &Weighted, dilation_field: usize) -> Result<ops::Conv2d> {
+    let shape @ [_, height, width, _] = operands.weights.sizes()?;
+    Ok(ops::Conv2d {
+        weights: shape[operands.channel_axis] as i32,
+        padding: node.padding()?,
+        ksize: [width as u32, height as u32],
+        stride: node.strides()?,
+        dilation: dilations(node, dilation_field)?,
+        ..Default::default()
+    })
+}
+
+pub fn conv_2d(b: &mut Builder, node: &Node) -> Result<Value> {
+    let operands = Weighted::images(node, 0)?;
+    let ([.., channels], [.., per_group]) =
+        (operands.input.sizes::<4>()?, operands.weights.sizes::<4>()?);
+    let full = conv2d(node, &operands, 4)?;
+    let op: Op = match channels / per_group {
+        0 | 1 => full.into(),
+        groups => Op::from(ops::GroupedConv2d {
+            padding: full.padding,
+            strides: full.stride,
+            dilation: full.dilation,
+            group_number: groups as i32,
+            ..Default::default()
+        }),
+    };
+    let sums = operands.apply(b, op, node.output())?;
+    node.activate(b, 3, sums)
+}
+
+pub fn depthwise_conv_2d(b: &mut Builder, node: &Node) -> Result<Value> {
+    let operands = Weighted::images(node, 3)?;
+    let ([.., channels], [one, .., filters]) =
+        (operands.input.sizes::<4>()?, operands.weights.sizes::<4>()?);
+    ensure!(
+        one == 1 && filters.is_multiple_of(channels),
+        "its weights {} do not fit its input {}",
+        operands.weights,
+        operands.input
+    );
+    // The option that holds the multiplier is wrong in some files, and LiteRT ignores it.
+    let op = ops::Conv2d {
+        multiplier: (filters / channels) as i32,
+        ..conv2d(node, &operands, 5)?
+    };
+    let sums = operands.apply(b, op, node.output())?;
+    node.activate(b, 4, sums)
+}
+
+/// NDHWC volumes, with DHWIO weights.
+pub fn conv_3d(b: &mut Builder, node: &Node) -> Result<Value> {
+    let operands = Weighted {
+        layouts: [Layout::new([3, 2, 1, 4, 0]), Layout::new([2, 1, 0, 3, 4])],
+        ..Weighted::images(node, 4)?
+    };
+    let [depth, height, width, _, filters] = operands.weights.sizes()?;
+    // The options list the depth first.
+    let along_each = |field: usize, default, role| -> Result<[i32; 3]> {
+        let option = |at| {
+            node.positive(field + at, default, role)
+                .map(u32::cast_signed)
+        };
+        Ok([option(1)?, option(2)?, option(0)?])
+    };
+    let op = ops::Conv3d {
+        weights: filters as i32,
+        padding: node.padding()?,
+        ksize: [width, height, depth].map(|size| size as i32),
+        stride: along_each(1, 0, "stride")?,
+        dilation: along_each(5, 1, "dilation")?,
+        ..Default::default()
+    };
+    let sums = operands.apply(b, op, node.output())?;
+    node.activate(b, 4, sums)
+}
+
+pub fn transpose_conv(b: &mut Builder, node: &Node) -> Result<Value> {
+    let operands = Weighted {
+        input: node.input(2)?,
+        bias: node.optional(3),
+        ..Weighted::images(node, 0)?
+    };
+    let wanted = node.input(0)?.amounts("output shape")?;
+    ensure!(wanted.len() == 4, "its output shape {wanted:?} is not NHWC");
+    let (input, kernel) = (operands.input.sizes::<4>()?, operands.weights.sizes::<4>()?);
+    let mut op = ops::DeConv2d {
+        oc_count: kernel[0] as i32,
+        ksize: [kernel[2] as u32, kernel[1] as u32],
+        stride: node.strides()?,
+        ..Default::default()
+    };
+    for (dimension, axis) in [2, 1].into_iter().enumerate() {
+        let (size, taps, stride) = (wanted[axis], kernel[axis], op.stride[dimension] as usize);
+        // What the convolution of the output would pad before it is cut from it.
+        let before = match node.padding()? {
+            PadType::Same => (size.saturating_sub(1) / stride * stride + taps).saturating_sub(size),
+            _ => 0,
+        } / 2;
+        let full = (input[axis] - 1) * stride + taps;
+        amount(full as i64, "uncut output")?;
+        op.pad[2 * dimension] = before as u32;
+        op.pad[2 * dimension + 1] = full.saturating_sub(before + size) as u32;
+        op.output_padding[dimension] = (before + size).saturating_sub(full) as u32;
+    }
+    let sums = operands.apply(b, op, node.output())?;
+    node.activate(b, 3, sums)
+}
