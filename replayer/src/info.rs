@@ -96,7 +96,7 @@ impl Info {
                     info.reads += 1;
                     info.outputs += outcome.map_or(0, |outcome| outcome.outputs.len() as u64);
                 }
-                Action::Other if call.method.cpp == "CreateGraph" => info.graphs += 1,
+                Action::CreateGraph => info.graphs += 1,
                 Action::Other => {
                     if let Some(op) = call.method.family_member(&call.arguments) {
                         *info.ops.entry(op.kind.to_string()).or_default() += 1;

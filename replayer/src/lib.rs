@@ -28,6 +28,7 @@ mod devices;
 mod error;
 pub mod export;
 mod info;
+mod limits;
 pub mod program;
 pub mod record;
 pub mod replay;
@@ -38,6 +39,7 @@ mod staging;
 mod tensor_data;
 pub mod text;
 mod tolerance;
+pub mod watch;
 
 use std::path::Path;
 
@@ -45,10 +47,11 @@ pub use devices::{Devices, Listed};
 pub use error::{Error, Result};
 pub use export::Export;
 pub use info::Info;
+pub use limits::Limits;
 pub use program::Program;
 pub use replay::Replay;
 pub use run::Run;
-pub use staging::Staging;
+pub use staging::{Staging, write_whole};
 pub use tensor_data::{OutputFolder, TensorData};
 pub use tolerance::{Difference, Tolerance};
 pub use vxtrace_tracer::{Form, Recorder, Statement, Trace};

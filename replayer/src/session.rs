@@ -9,13 +9,16 @@ use vxtrace_tracer::{
     decode_plain,
 };
 
-use crate::{Error, Result};
+use crate::limits::Budget;
+use crate::{Error, Limits, Result};
 
 /// What a call means to a job. Any other call is simply made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// It opens a device.
     Open,
+    /// It creates a graph.
+    CreateGraph,
     /// It creates a tensor from a declaration.
     CreateTensor,
     /// It writes a tensor.
@@ -37,6 +40,7 @@ impl Action {
     pub fn of(call: &Call) -> Self {
         match call.method.cpp {
             "Create" => Self::Open,
+            "CreateGraph" => Self::CreateGraph,
             "CreateTensor" => Self::CreateTensor,
             "CopyDataToTensor" => Self::Write,
             "CopyDataFromTensor" => Self::Read,
@@ -72,6 +76,9 @@ pub struct Session<'a> {
     trace: &'a Trace,
     player: Player,
     open: Opener<'a>,
+    budget: Budget,
+    /// Whether its graphs really run.
+    computes: bool,
 }
 
 impl<'a> Session<'a> {
@@ -81,18 +88,55 @@ impl<'a> Session<'a> {
             trace,
             player: Player::default(),
             open,
+            budget: Budget::new(Limits::for_size(trace.size())),
+            computes: true,
         }
     }
 
     /// A session that builds the graphs, and neither checks nor runs them.
     pub fn inert(trace: &'a Trace) -> Self {
         let open = |_: &str, _: Option<&Identity>| Ok(Context::with_device(Arc::new(Inert)));
-        Self::new(trace, Box::new(open))
+        Self {
+            computes: false,
+            ..Self::new(trace, Box::new(open))
+        }
     }
 
-    /// Makes a call. It is an error if the trace does not give the call what it needs.
+    /// Makes a call. It is an error if the trace does not give the call what it needs, or if the
+    /// call goes over the [`Limits`].
     pub fn play(&mut self, call: &Call, recorded: Option<&Outcome>) -> Result<Played> {
         let action = Action::of(call);
+        let is_counted = match action {
+            Action::CreateTensor | Action::CompileToBinary => true,
+            Action::Compile | Action::Run => self.computes,
+            _ => false,
+        };
+        let graph = is_counted.then(|| self.graph(call.receiver).cloned());
+        let Some(graph) = graph.flatten() else {
+            return self.make(action, call, recorded);
+        };
+        let trace = self.trace;
+        let at = |refusal| Error::at(trace, call, refusal);
+        let transient = match action {
+            Action::Compile | Action::Run => self.budget.admit(&graph).map_err(at)?,
+            _ => None,
+        };
+        let played = self.make(action, call, recorded)?;
+        let Played::Done(reply) = &played else {
+            return Ok(played);
+        };
+        let spec = self.tensor(result_of(call)).map(Tensor::spec);
+        match (transient, spec, &reply.value) {
+            (Some(transient), ..) => self.budget.settle(&graph, transient),
+            (_, Some(spec), _) => (self.budget).add_tensor(&graph, &spec, call.input().is_some()),
+            (_, _, Value::Data(binary)) => self.budget.add(&graph, binary.size() as f64),
+            _ => Ok(()),
+        }
+        .map_err(at)?;
+        Ok(played)
+    }
+
+    fn make(&mut self, action: Action, call: &Call, recorded: Option<&Outcome>) -> Result<Played> {
         let failure = recorded.and_then(|outcome| outcome.result.as_ref().err());
         let failure = failure.filter(|_| !action.uses_device());
         // An edit to the text may have mended the call.

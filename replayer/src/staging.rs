@@ -1,7 +1,7 @@
 //! Writes files into a folder only when all of them are whole.
 
 use std::fs;
-use std::io;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -83,6 +83,19 @@ impl Staging {
             .map(|entry| Ok(entry?.file_name()))
             .collect()
     }
+}
+
+/// Lets `write` fill a file, which takes the place of the one at `path` only when it is whole.
+pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let Some((folder, name)) = path.parent().zip(path.file_name()) else {
+        return Err(Error::io(path)(io::ErrorKind::IsADirectory.into()));
+    };
+    let staging = Staging::new(&Path::new(".").join(folder))?;
+    let file = fs::File::create(staging.path().join(name)).map_err(Error::io(path))?;
+    let mut out = BufWriter::new(file);
+    write(&mut out)?;
+    out.flush().map_err(Error::io(path))?;
+    staging.replace()
 }
 
 impl Drop for Target {

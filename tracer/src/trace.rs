@@ -116,6 +116,15 @@ impl Trace {
         self.binary.as_ref().is_some_and(|binary| !binary.is_whole)
     }
 
+    /// How many bytes its calls and their data are read from.
+    pub fn size(&self) -> u64 {
+        let size = match &self.script {
+            Some(script) => script.text.len() + script.data.as_ref().map_or(0, Bytes::len),
+            None => self.binary.as_ref().map_or(0, |binary| binary.bytes.len()),
+        };
+        size as u64
+    }
+
     /// How many lines its text has, which no [`Call::line`] exceeds.
     pub fn line_count(&self) -> u64 {
         match &self.script {

@@ -36,7 +36,7 @@ pub mod watch;
 
 pub use api::{
     API, CompileOption, Context, DmaBufferDesc, Graph, LayoutSource, Mapping, Operation,
-    SharedBuffer, Tensor, Transform,
+    SharedBuffer, Tensor, Transform, WeakGraph,
 };
 pub use buffer::Buffer;
 pub use element::Element;

@@ -26,6 +26,17 @@ pub trait Operator: ToValue + Any + Debug + Send + Sync {
 
     /// Writes every element of each output. The outputs have the inferred shapes.
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()>;
+
+    /// At most how many multiply-adds, or steps of a like cost, it takes beyond one for each
+    /// element of its operands. The replayer refuses endless work by this.
+    fn work(&self, _inputs: &Specs, _outputs: &Specs) -> f64 {
+        0.0
+    }
+
+    /// How many elements it holds in tensors of its own.
+    fn inner_elements(&self) -> f64 {
+        0.0
+    }
 }
 
 /// The operands of an operation, in the order in which they are bound.

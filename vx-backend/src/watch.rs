@@ -1,10 +1,31 @@
-//! Watching the operations of a run on `cpu`.
+//! Watching a graph: its calls to the device, and on `cpu` each operation of a run.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
 use crate::kernel::Inputs;
-use crate::model::{Plan, Step};
+use crate::model::{Model, OperationNode, Plan, Step};
+
+/// What a graph asks of its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// To compile it, which the first run asks too if nothing else has.
+    Compile,
+    /// To run it.
+    Run,
+}
+
+/// A graph's call to its device.
+pub struct DeviceCall<'a> {
+    /// What is asked.
+    pub job: Job,
+    /// The graph's name in a trace, or `graph`.
+    pub graph: &'a str,
+    /// The graph, with the present content of its inputs and outputs.
+    pub model: &'a Model,
+    /// Whether the device shows each operation. A driver runs whole graphs.
+    pub shows_operations: bool,
+}
 
 /// An operation in the middle of a run.
 pub struct Execution<'a> {
@@ -18,8 +39,26 @@ pub struct Execution<'a> {
     pub inputs: &'a Inputs<'a>,
 }
 
-/// Sees each operation that `cpu` executes. An error from either method ends the run.
+impl Execution<'_> {
+    /// The operation's node in the graph.
+    pub fn node(&self) -> &OperationNode {
+        &self.plan.model[self.step.operation]
+    }
+}
+
+/// Sees a graph's calls to its device, and between their beginning and end each operation that
+/// `cpu` executes, all on the calling thread. An error from any method fails the call.
 pub trait Observer: Send + Sync {
+    /// Called before the device is.
+    fn begin(&self, _call: &DeviceCall) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called after each [`Observer::begin`], however the call went.
+    fn end(&self, _call: &DeviceCall, _succeeded: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Called before the operation.
     fn before(&self, _execution: &Execution) -> Result<()> {
         Ok(())
@@ -28,6 +67,49 @@ pub trait Observer: Send + Sync {
     /// Called after the operation, with what it wrote.
     fn after(&self, _execution: &Execution, _outputs: &Inputs) -> Result<()> {
         Ok(())
+    }
+}
+
+/// The observers of a graph.
+pub(crate) struct Audience<'a> {
+    pub observers: &'a [Arc<dyn Observer>],
+    pub graph: &'a str,
+    pub shows_operations: bool,
+}
+
+impl Audience<'_> {
+    /// Shows them the beginning and the end of `work`.
+    pub fn around<T>(
+        &self,
+        job: Job,
+        model: &mut Model,
+        work: impl FnOnce(&mut Model) -> Result<T>,
+    ) -> Result<T> {
+        let begun = self.tell(job, model, |observer, call| observer.begin(call));
+        let result = begun.and_then(|()| work(model));
+        let succeeded = result.is_ok();
+        let ended = self.tell(job, model, |observer, call| observer.end(call, succeeded));
+        result.and_then(|value| ended.map(|()| value))
+    }
+
+    /// Tells every observer, and returns the first error.
+    fn tell(
+        &self,
+        job: Job,
+        model: &Model,
+        tell: impl Fn(&dyn Observer, &DeviceCall) -> Result<()>,
+    ) -> Result<()> {
+        let call = DeviceCall {
+            job,
+            graph: self.graph,
+            model,
+            shows_operations: self.shows_operations,
+        };
+        let mut result = Ok(());
+        for observer in self.observers {
+            result = result.and(tell(&**observer, &call));
+        }
+        result
     }
 }
 
@@ -64,7 +146,7 @@ impl ExecutionLog {
 
 impl Observer for ExecutionLog {
     fn after(&self, execution: &Execution, _: &Inputs) -> Result<()> {
-        let node = &execution.plan.model[execution.step.operation];
+        let node = execution.node();
         self.entries().push(Executed {
             name: node.name(),
             kind: node.op.kind(),

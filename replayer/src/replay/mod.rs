@@ -6,10 +6,11 @@ mod report;
 use std::path::PathBuf;
 
 use vx_backend::device::{self, DeviceMap, Identity};
-use vx_backend::{Context, Tensor};
+use vx_backend::{Context, ErrorKind, Tensor};
 use vxtrace_tracer::{Call, Data, Event, Form, Outcome, Trace, decode_plain};
 
-use crate::session::{Action, Played, Session, check_no_gaps, recorded_device};
+use crate::session::{Action, Played, Session, check_no_gaps, recorded_device, result_of};
+use crate::watch::Observers;
 use crate::{Error, OutputFolder, Result, TensorData, Tolerance};
 use copy::Copier;
 pub use report::{Fault, Mismatch, Report};
@@ -28,6 +29,8 @@ pub struct Replay {
     pub outputs: Option<PathBuf>,
     /// A folder for a trace of this replay.
     pub record: Option<PathBuf>,
+    /// What watches each of its graphs.
+    pub observers: Observers,
 }
 
 impl Replay {
@@ -48,7 +51,7 @@ impl Replay {
         };
         let mut replaying = Replaying {
             trace,
-            tolerance: self.tolerance,
+            replay: self,
             session: Session::new(trace, Box::new(open)),
             outputs: self.outputs.as_deref().map(OutputFolder::new).transpose()?,
             report: Report {
@@ -98,9 +101,14 @@ impl Replay {
     }
 }
 
+/// Whether such a failure is something that the replay found, and not a flaw of the trace.
+fn is_finding(kind: ErrorKind) -> bool {
+    kind.is_driver_fault() || kind == ErrorKind::Stopped
+}
+
 struct Replaying<'a> {
     trace: &'a Trace,
-    tolerance: Option<Tolerance>,
+    replay: &'a Replay,
     session: Session<'a>,
     outputs: Option<OutputFolder>,
     report: Report,
@@ -115,13 +123,15 @@ impl Replaying<'_> {
         let before = recorded.and_then(|outcome| outcome.result.as_ref().err());
         let now = match played {
             Played::Void(_) => return Ok(true),
-            Played::Failed(error) if before.is_some() || error.kind().is_driver_fault() => {
-                Some(error)
-            }
+            Played::Failed(error) if before.is_some() || is_finding(error.kind()) => Some(error),
             Played::Failed(error) => return Err(Error::at(self.trace, call, error)),
             Played::Done(reply) => {
                 if action == Action::Open {
                     self.note_device(decode_plain(&reply.details).ok(), recorded_device(recorded));
+                }
+                if action == Action::CreateGraph {
+                    let graph = self.session.graph(result_of(call));
+                    graph.inspect(|graph| self.replay.observers.attach(graph));
                 }
                 if let (Action::Read, [bytes]) = (action, &reply.outputs[..])
                     && let Some(tensor) = self.session.tensor(call.receiver).cloned()
@@ -181,12 +191,10 @@ impl Replaying<'_> {
             report.identical += 1;
             return Ok(());
         }
-        let tolerance = self
-            .tolerance
-            .unwrap_or_else(|| match report.is_same_device {
-                true => Tolerance::default(),
-                false => Tolerance::across_devices(&tensor.graph().model()),
-            });
+        let tolerance = (self.replay.tolerance).unwrap_or_else(|| match report.is_same_device {
+            true => Tolerance::default(),
+            false => Tolerance::across_devices(&tensor.graph().model()),
+        });
         let is_same_size = expected.len() == bytes.len();
         let difference = match is_same_size {
             true => tolerance.compare(&data(expected)?, &data(bytes)?),

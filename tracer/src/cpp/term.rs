@@ -5,7 +5,7 @@ use crate::schema::{EnumType, RecordType, Type};
 use crate::value::{Data, Reference, Value};
 
 /// The most bytes that a text can ask for as `std::vector<T>(count, value)` and then use as data.
-const FILL_LIMIT: u64 = 1 << 30;
+const FILL_LIMIT: u64 = 1 << 26;
 /// The most elements of an array that is an argument and not data.
 const LIST_LIMIT: u64 = 1 << 20;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use vxtrace_tracer::{Bytes, Handle, Tag, Traceable, Turns, traced};
@@ -14,7 +14,7 @@ use super::tensor::typed_bytes;
 use super::{Context, Operation, Tensor};
 use crate::device::Executable;
 use crate::model::{Model, OperationId, OperationNode, Origin, TensorId, TensorNode};
-use crate::watch::Observer;
+use crate::watch::{Audience, Job, Observer};
 use crate::{Element, Op, Result, TensorAttribute, TensorSpec};
 
 /// How a graph is compiled.
@@ -142,9 +142,7 @@ impl Graph {
 
     /// Checks the graph and prepares it for the device. Constants are fixed from here on.
     pub fn compile(&self) -> Result<()> {
-        let state = &mut *self.state();
-        self.executable(&mut state.executable, &state.model)
-            .map(drop)
+        self.carry_out(Job::Compile)
     }
 
     /// Compiles the graph to bytes that [`ops::NBG`](crate::ops::NBG) runs on the same device.
@@ -176,13 +174,7 @@ impl Graph {
     #[doc(hidden)]
     #[traced(run, name = "run", cpp = "Run")]
     pub fn run_on_copies(&self) -> Result<()> {
-        let State {
-            model,
-            executable,
-            observers,
-            ..
-        } = &mut *self.state();
-        self.executable(executable, model)?.run(model, observers)
+        self.carry_out(Job::Run)
     }
 
     /// The input tensors, in the order of their creation.
@@ -256,8 +248,14 @@ impl Graph {
         self.state().model.clone()
     }
 
-    /// Shows `observer` each operation of the runs to come, if they are on `cpu`. It must not call
-    /// this graph.
+    /// A handle by which to tell whether the graph is still alive.
+    #[traced(skip)]
+    pub fn downgrade(&self) -> WeakGraph {
+        WeakGraph(Arc::downgrade(&self.shared))
+    }
+
+    /// Shows `observer` the compilation and the runs to come, and on `cpu` each of their
+    /// operations. It must not call this graph.
     #[traced(skip)]
     pub fn watch(&self, observer: Arc<dyn Observer>) {
         self.state().observers.push(observer);
@@ -325,15 +323,55 @@ impl Graph {
         }
     }
 
-    fn executable<'a>(
-        &self,
-        slot: &'a mut Option<Box<dyn Executable>>,
-        model: &Model,
-    ) -> Result<&'a mut Box<dyn Executable>> {
-        match slot {
-            Some(executable) => Ok(executable),
-            None => Ok(slot.insert(self.shared.context.device.compile(model)?)),
+    /// Compiles the graph if that is still to do, and runs it if that is the job.
+    fn carry_out(&self, job: Job) -> Result<()> {
+        let State {
+            model,
+            executable,
+            observers,
+            ..
+        } = &mut *self.state();
+        let device = &self.shared.context.device;
+        let audience = Audience {
+            observers,
+            graph: self.tag.name().unwrap_or("graph"),
+            shows_operations: device.shows_operations(),
+        };
+        let executable = match executable {
+            Some(executable) => executable,
+            None => {
+                executable.insert(audience.around(Job::Compile, model, |it| device.compile(it))?)
+            }
+        };
+        match job {
+            Job::Compile => Ok(()),
+            Job::Run => audience.around(job, model, |model| executable.run(model, observers)),
         }
+    }
+}
+
+/// A handle that does not keep its graph alive.
+#[derive(Clone, Debug)]
+pub struct WeakGraph(Weak<Shared>);
+
+impl WeakGraph {
+    /// Whether any handle to the graph, or to a part of it, is left.
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
+impl PartialEq for WeakGraph {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for WeakGraph {}
+
+impl std::hash::Hash for WeakGraph {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.as_ptr().hash(state);
     }
 }
 

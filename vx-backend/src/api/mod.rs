@@ -14,7 +14,7 @@ mod transform;
 use vxtrace_tracer::{Api, Traced};
 
 pub use context::Context;
-pub use graph::{CompileOption, Graph};
+pub use graph::{CompileOption, Graph, WeakGraph};
 pub use mapping::Mapping;
 pub use memory::{DmaBufferDesc, SharedBuffer};
 pub use operation::Operation;

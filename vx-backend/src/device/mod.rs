@@ -56,6 +56,11 @@ pub trait Device: Send + Sync {
         false
     }
 
+    /// Whether it shows each operation of a run to the observers.
+    fn shows_operations(&self) -> bool {
+        false
+    }
+
     /// Checks a graph, and makes it ready to run. Constants keep their present content.
     fn compile(&self, model: &Model) -> Result<Box<dyn Executable>>;
 

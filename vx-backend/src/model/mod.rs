@@ -3,6 +3,7 @@
 
 mod bias;
 mod binary;
+mod cost;
 mod listing;
 mod order;
 mod plan;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use vxtrace_tracer::{Source, Tag};
 
+pub use cost::Cost;
 pub use plan::{Plan, Step};
 
 use crate::{Buffer, CompileOption, Op, OverflowPolicy, RoundType, RoundingPolicy, TensorSpec};

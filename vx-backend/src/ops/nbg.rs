@@ -6,7 +6,7 @@ use crate::Port::{Many, Optional};
 use crate::device::Device;
 use crate::device::cpu::Cpu;
 use crate::kernel::{Inputs, Outputs, Shape, Specs, TensorInfo};
-use crate::model::{Model, Plan, TensorId};
+use crate::model::{Cost, Model, Plan, TensorId};
 use crate::registry::Entry;
 use crate::{Operator, Result, Signature, TensorAttribute};
 
@@ -71,6 +71,14 @@ impl Operator for NBG {
         counterparts(&model, "output", model.outputs(), outputs)
     }
 
+    fn work(&self, _: &Specs, _: &Specs) -> f64 {
+        self.cost().work
+    }
+
+    fn inner_elements(&self) -> f64 {
+        self.cost().elements
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let mut model = self.model()?;
         let ids: Vec<_> = model.inputs().collect();
@@ -88,6 +96,17 @@ impl Operator for NBG {
 }
 
 impl NBG {
+    /// What the graph in the binary takes. That of a vendor's binary is unknown.
+    fn cost(&self) -> Cost {
+        let cost = |model: Model| {
+            let stored = model.stored_elements();
+            let mut cost = Plan::attempt(model).0.cost();
+            cost.elements += stored;
+            cost
+        };
+        self.model().map(cost).unwrap_or_default()
+    }
+
     /// The graph in the binary, if `cpu` can run it anew each time.
     fn model(&self) -> Result<Model> {
         let model = Model::from_binary(&self.binary)?;

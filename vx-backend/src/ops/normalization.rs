@@ -22,7 +22,7 @@ pub(super) const OPERATIONS: &[Entry] = &[
 /// Implements [`Operator`] for an operation whose method `normalize` rewrites each lane along its
 /// field `axis`.
 macro_rules! along_axis {
-    ($name:ident) => {
+    ($name:ident $(, window: $window:ident)?) => {
         impl Operator for $name {
             fn signature(&self) -> Signature {
                 Signature::UNARY
@@ -32,6 +32,11 @@ macro_rules! along_axis {
                 inputs[0].axis(self.axis)?;
                 Ok(vec![inputs[0].shape.clone()])
             }
+
+            $(fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+                let lane = inputs[0].axis(self.axis).map_or(1, |axis| inputs[0].size(axis));
+                inputs[0].count() as f64 * lane.min(self.$window as usize) as f64
+            })?
 
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
                 let lanes = Lanes::new(&inputs[0].shape, &[inputs[0].axis(self.axis)?]);
@@ -126,7 +131,7 @@ pub struct LocalResponseNormalization {
     /// The dimension along which the window lies.
     pub axis: i32,
 }
-along_axis!(LocalResponseNormalization);
+along_axis!(LocalResponseNormalization, window: size);
 
 impl LocalResponseNormalization {
     fn normalize(&self, lane: &mut [f64]) {

@@ -54,7 +54,7 @@ impl ToleranceArguments {
     }
 }
 
-fn amount(text: &str) -> Result<f64, &'static str> {
+pub fn amount(text: &str) -> Result<f64, &'static str> {
     let number = text
         .parse()
         .ok()

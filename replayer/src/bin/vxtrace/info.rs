@@ -1,8 +1,12 @@
 //! `vxtrace info`.
 
+use std::path::PathBuf;
+
+use vxtrace::watch::Profile;
 use vxtrace::{Info, Result};
 
 use crate::arguments::TraceArgument;
+use crate::watch::Watched;
 use crate::{Verdict, terminal};
 
 /// Summarize a trace
@@ -14,11 +18,26 @@ pub struct Arguments {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    /// Print the times that the calls took in the application
+    #[arg(long)]
+    timeline: bool,
+    /// Write those times as JSON for ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    perfetto: Option<PathBuf>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
-        terminal::report(&Info::of(&self.trace.open()?)?, self.json)?;
+        let trace = self.trace.open()?;
+        let has_times = self.timeline || self.perfetto.is_some();
+        let info = Watched {
+            result: Info::of(&trace)?,
+            timeline: (has_times.then(|| Profile::of_recording(&trace))).transpose()?,
+            profile: None,
+            saturation: None,
+        };
+        info.save_times(self.perfetto.as_deref())?;
+        terminal::report(&info, self.json)?;
         Ok(Verdict::Fine)
     }
 }

@@ -11,12 +11,13 @@ mod replay;
 mod run;
 mod show;
 mod terminal;
+mod watch;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use vxtrace::{Error, Result};
+use vxtrace::{Error, Limits, Result};
 
 /// Record, replay and debug programs for VeriSilicon (Vivante) NPUs
 #[derive(Parser)]
@@ -27,6 +28,9 @@ struct Cli {
     /// How many threads `cpu` computes on [default: one for each core]
     #[arg(long, global = true, value_name = "N", help_heading = "Global options")]
     threads: Option<NonZeroUsize>,
+    /// Allow a file N times the memory and work that its size justifies
+    #[arg(long, global = true, value_name = "N", help_heading = "Global options")]
+    raise_limits: Option<NonZeroU64>,
 }
 
 const EXIT_CODES: &str = "\
@@ -82,6 +86,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
         (pool.build_global()).map_err(|cause| Error::Refused(format!("--threads: {cause}")))?;
     }
+    Limits::raise(cli.raise_limits.map_or(1, NonZeroU64::get));
     match cli.command {
         Command::Replay(arguments) => arguments.run(),
         Command::Info(arguments) => arguments.run(),

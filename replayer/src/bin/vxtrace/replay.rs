@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use vx_backend::device::DeviceMap;
+use vxtrace::watch::Observers;
 use vxtrace::{Replay, Result};
 
 use crate::arguments::{ToleranceArguments, TraceArgument};
+use crate::watch::WatchArguments;
 use crate::{Verdict, terminal};
 
 /// Execute a trace again, and check its outputs against the recorded ones
@@ -16,7 +18,8 @@ quantization step for each operation of the graph, up to 16.
 
 Examples:
   vxtrace replay trace
-  vxtrace replay trace --device npu --steps 2 --outputs out")]
+  vxtrace replay trace --device npu --steps 2 --outputs out
+  vxtrace replay trace --check-range --dump dumps --dump-only Conv2d_3")]
 pub struct Arguments {
     #[command(flatten)]
     trace: TraceArgument,
@@ -37,23 +40,28 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     tolerance: ToleranceArguments,
+    #[command(flatten)]
+    watch: WatchArguments,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
         let trace = self.trace.open()?;
+        let mut observers = Observers::default();
+        let watchers = self.watch.start(&trace, &mut observers, self.json)?;
         let replay = Replay {
             device: self.device,
             map: self.map.unwrap_or_default(),
             tolerance: self.tolerance.given(),
             outputs: self.outputs,
             record: self.record,
+            observers,
         };
         let bar = terminal::progress("replaying", Some(trace.line_count()));
         let report = replay.run_with_progress(&trace, &mut |call| bar.set_position(call.line));
         bar.finish_and_clear();
-        let report = report?;
+        let report = watchers.finish(report?)?;
         terminal::report(&report, self.json)?;
-        Ok(Verdict::fine_if(report.is_fine()))
+        Ok(Verdict::fine_if(report.result.is_fine()))
     }
 }

@@ -39,6 +39,10 @@ impl Device for Cpu {
         }
     }
 
+    fn shows_operations(&self) -> bool {
+        true
+    }
+
     fn compile(&self, model: &Model) -> Result<Box<dyn Executable>> {
         let plan = Plan::new(model.clone())?;
         Ok(Box::new(engine::Engine::new(plan, self.tuning)?))

@@ -36,6 +36,11 @@ macro_rules! convolves {
                 Ok(vec![convolution.shape])
             }
 
+            fn work(&self, inputs: &$crate::kernel::Specs, outputs: &$crate::kernel::Specs) -> f64 {
+                self.convolution(inputs, &outputs[0].shape)
+                    .map_or(0.0, |convolution| convolution.products())
+            }
+
             fn compute(
                 &self,
                 inputs: &$crate::kernel::Inputs,
@@ -83,6 +88,13 @@ impl Convolution {
     /// The number of groups, each of which has its own input and output channels.
     pub fn groups(&self) -> usize {
         self.input.shape[3] / self.group_inputs()
+    }
+
+    /// The number of products in all sums, padding included.
+    pub fn products(&self) -> f64 {
+        let taps = self.windows.iter().map(|window| window.size);
+        let factors = self.shape.iter().copied().chain(taps);
+        factors.fold(self.group_inputs() as f64, |all, size| all * size as f64)
     }
 
     /// Where each item of the batch starts in the input, the weights and the output.

@@ -116,6 +116,10 @@ impl Operator for MaxpoolWithArgmax {
         Ok(vec![shape; 2])
     }
 
+    fn work(&self, inputs: &Specs, outputs: &Specs) -> f64 {
+        (self.pooling(&inputs[0], &outputs[0])).map_or(0.0, |it| it.work())
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let pooling = self.pooling(&inputs[0], &outputs[0])?;
         store_greatest(&pooling, inputs, outputs, |patch, place| {
@@ -140,6 +144,10 @@ impl Operator for MaxpoolWithArgmax2 {
         let shape = self.pooling(&inputs[0], &outputs[0])?.shape();
         check_room(&outputs[1], inputs[0].count())?;
         Ok(vec![shape; 2])
+    }
+
+    fn work(&self, inputs: &Specs, outputs: &Specs) -> f64 {
+        (self.pooling(&inputs[0], &outputs[0])).map_or(0.0, |it| it.work())
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
@@ -170,6 +178,10 @@ impl Operator for MaxpoolGrad {
             "its gradient is {gradient}, but pooling {input} gives the shape {pooled:?}"
         );
         Ok(vec![input.shape.clone()])
+    }
+
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        (self.pooling(&inputs[0], &inputs[1])).map_or(0.0, |it| it.work())
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {

@@ -89,6 +89,13 @@ impl Pooling {
         shape
     }
 
+    /// At most how many elements its windows cover.
+    pub fn work(&self) -> f64 {
+        let spans = self.windows.iter().map(|it| it.size.min(it.input));
+        let factors = self.shape().into_iter().chain(spans);
+        factors.map(|size| size as f64).product()
+    }
+
     /// Calls `visit` for each element of the result, in order.
     pub fn for_each(&self, mut visit: impl FnMut(&Patch)) {
         let inner: usize = self.input[..self.axes.start].iter().product();

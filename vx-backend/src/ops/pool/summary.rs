@@ -21,6 +21,10 @@ macro_rules! summary {
                 Ok(vec![self.pooling(&inputs[0])?.shape()])
             }
 
+            fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+                self.pooling(&inputs[0]).map_or(0.0, |it| it.work())
+            }
+
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
                 let ($op, pooling) = (self, self.pooling(&inputs[0])?);
                 pooling.summarize($pool_type, &inputs[0], &mut outputs[0]);

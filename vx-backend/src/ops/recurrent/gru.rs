@@ -62,6 +62,10 @@ impl Operator for GRUCell {
         self.infer_over(Sequence::single(&inputs[0]), false, inputs)
     }
 
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         self.run(Sequence::single(&inputs[0]), false, inputs, outputs);
         Ok(())
@@ -214,6 +218,10 @@ impl Operator for UnidirectionalSequenceGRU {
         let sequence = Sequence::of(&inputs[0], self.time_major)?;
         self.cell()
             .infer_over(sequence, self.return_sequences, inputs)
+    }
+
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {

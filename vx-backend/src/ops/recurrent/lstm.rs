@@ -68,6 +68,10 @@ macro_rules! lstm {
                 Ok(shapes)
             }
 
+            fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+                super::sequence::products(inputs)
+            }
+
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
                 $directions
                     .iter()

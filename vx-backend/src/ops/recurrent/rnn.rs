@@ -95,6 +95,10 @@ impl Operator for RNNCell {
         Ok(vec![sequence.state_shape(units); 2])
     }
 
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let layer = Layer {
             activation: RnnActivation::Tanh,
@@ -143,6 +147,10 @@ impl Operator for UnidirectionalSequenceRnn {
         let sequence = Sequence::of(&inputs[0], self.time_major)?;
         let units = check_layer(named, sequence, 1)?;
         Ok(vec![sequence.state_shape(units), sequence.shape(units)])
+    }
+
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
@@ -228,6 +236,10 @@ impl Operator for BidirectionalSequenceRnn {
             sequence.shape(forward + if self.merge_outputs { backward } else { 0 }),
             sequence.shape(backward),
         ])
+    }
+
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {

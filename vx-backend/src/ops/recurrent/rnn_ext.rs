@@ -81,6 +81,10 @@ impl Operator for UnidirectionalSequenceRnnExt {
         infer(inputs, 1)
     }
 
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let [output, state] = run(self.act_type.into(), Direction::Forward, 1, inputs, outputs)?;
         store(outputs, 0, &state);
@@ -104,6 +108,10 @@ impl Operator for BidirectionalSequenceRnnExt {
 
     fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
         infer(inputs, 2)
+    }
+
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The one loop that takes a cell along a sequence.
 
-use crate::kernel::{Input, Output, Outputs, Shape, TensorInfo};
+use crate::kernel::{Input, Output, Outputs, Shape, Specs, TensorInfo};
 use crate::{DataType, Result};
 
 /// How an input holds a row of features for each step of each sample.
@@ -149,6 +149,12 @@ impl State {
             self.values = stored.as_input().values();
         }
     }
+}
+
+/// At most how many products a layer takes: each row of its input meets all its other inputs.
+pub(super) fn products(inputs: &Specs) -> f64 {
+    let others = inputs.iter().skip(1).map(|input| input.count() as f64);
+    inputs[0].around(0)[2] as f64 * others.sum::<f64>()
 }
 
 /// The first of these outputs that is present.

@@ -58,6 +58,10 @@ impl Operator for Svdf {
         ])
     }
 
+    fn work(&self, inputs: &Specs, _: &Specs) -> f64 {
+        super::sequence::products(inputs)
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let (input, mut state) = (Rows::of(inputs, 0), values(inputs, 1));
         let [feature_weights, time_weights, bias] = [2, 3, 4].map(|place| values(inputs, place));

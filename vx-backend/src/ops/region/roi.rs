@@ -215,6 +215,15 @@ impl Operator for RoiAlign {
         )?])
     }
 
+    fn work(&self, inputs: &Specs, outputs: &Specs) -> f64 {
+        let samples =
+            [self.width_sample_num, self.height_sample_num].map(|it| f64::from(it.max(0)));
+        let sides =
+            f64::from(self.output_width) * samples[0] + f64::from(self.output_height) * samples[1];
+        inputs[2].count() as f64 * (inputs[0].count() as f64 + sides)
+            + 8.0 * outputs[0].count() as f64
+    }
+
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let images = Images::new(&inputs[0], self.input_layout);
         let (regions, batch_index) = (inputs[1].values::<f64>(), inputs[2].integers());
@@ -298,6 +307,10 @@ impl Operator for RoiPool {
             bins,
             regions.count() / length,
         )?])
+    }
+
+    fn work(&self, inputs: &Specs, outputs: &Specs) -> f64 {
+        outputs[0].size(3) as f64 * inputs[0].count() as f64
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
