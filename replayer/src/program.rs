@@ -46,6 +46,13 @@ pub struct RecordedGraph {
     pub digests: FxHashMap<TensorId, Data>,
     /// Whether the application compiled or ran it.
     pub is_compiled: bool,
+    /// Whether the application compiled it to a binary.
+    pub is_made_binary: bool,
+    /// Whether the application gave it to `LayoutInference`.
+    pub is_laid_out: bool,
+    /// The graph that `LayoutInference` made it from, and each input and output of that graph with
+    /// the tensor that stands for it here.
+    pub layout_source: Option<(GraphId, Vec<(TensorId, TensorId)>)>,
 }
 
 /// One use of a graph.
@@ -186,6 +193,15 @@ impl Reader<'_> {
             self.program.devices.extend(recorded_device(outcome));
         }
         self.graph(result_of(call));
+        if let ("LayoutInference", [Value::Object(source), ..]) =
+            (call.method.cpp, &call.arguments[..])
+            && let Some(source) = self.graph(Some(*source))
+        {
+            self.program.graphs[source.0].is_laid_out = true;
+        }
+        if let (Action::CompileToBinary, Some(id)) = (action, graph) {
+            self.program.graphs[id.0].is_made_binary = true;
+        }
 
         let Some(id) = graph.filter(|graph| !self.program[*graph].is_compiled) else {
             return Ok(());
@@ -219,12 +235,17 @@ impl Reader<'_> {
             model: Model::default(),
             digests: FxHashMap::default(),
             is_compiled: false,
+            is_made_binary: false,
+            is_laid_out: false,
+            layout_source: None,
         });
         Some(id)
     }
 
     fn finish(mut self) -> Program {
         for (graph, live) in self.program.graphs.iter_mut().zip(self.live) {
+            graph.layout_source = (live.layout_source())
+                .and_then(|source| Some((*self.ids.get(&source.graph)?, source.tensors)));
             let mut last = live.model();
             if graph.is_compiled {
                 // Steps can name tensors that were created after the compilation.
