@@ -2,8 +2,11 @@
 //!
 //! `cargo run --release -p vxtrace-benchmarks -- [--cases FOLDER] [--only TEXT] [GROUP...]`
 
+mod models;
 mod operations;
+mod replay;
 mod setting;
+mod steps;
 mod table;
 mod timing;
 
@@ -14,7 +17,12 @@ use crate::setting::Setting;
 /// Measures some rows, and prints their tables.
 type Group = fn(&Setting) -> Result<()>;
 
-const GROUPS: &[(&str, Group)] = &[("operations", operations::run)];
+const GROUPS: &[(&str, Group)] = &[
+    ("replay", replay::run),
+    ("models", models::run),
+    ("steps", steps::run),
+    ("operations", operations::run),
+];
 
 fn main() -> Result<()> {
     let (mut setting, mut chosen) = (Setting::default(), Vec::new());

@@ -46,7 +46,10 @@ pub fn run(setting: &Setting) -> Result<()> {
             let mean = table::number(product.powf(1.0 / quantized.len() as f64));
             [String::new(), String::new(), mean]
         };
-        table::row("geometric mean of the quantized", &[0, 1].map(mean).concat());
+        table::row(
+            "geometric mean of the quantized",
+            &[0, 1].map(mean).concat(),
+        );
     }
     println!();
     Ok(())

@@ -18,7 +18,7 @@ pub fn run(setting: &Setting) -> Result<()> {
             Duration::from_secs(2),
             [&mut || process(vxtrace().arg("replay").arg(&trace))],
         )?;
-        let cells = match std::env::var_os("TIM_VX_SDK") {
+        let cells = match std::env::var_os("TIM_VX_DIR") {
             Some(_) => {
                 let peer = build_and_simulate(&trace)?;
                 [table::time(peer), table::number(peer / replay)]

@@ -56,7 +56,12 @@ impl Observer for Stopwatch {
     fn before(&self, execution: &Execution) -> vx_backend::Result<()> {
         let (step, mut laps) = (execution.step, self.0.lock().expect("no panic"));
         let lap = laps.entry(step.operation.0).or_insert_with(|| {
-            let inputs: Vec<_> = step.inputs.iter().take(2).map(TensorInfo::to_string).collect();
+            let inputs: Vec<_> = step
+                .inputs
+                .iter()
+                .take(2)
+                .map(TensorInfo::to_string)
+                .collect();
             let kind = execution.plan.model[step.operation].op.kind();
             let (inputs, output) = (inputs.join(", "), &step.outputs[0]);
             Lap {
