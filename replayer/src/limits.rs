@@ -17,7 +17,12 @@ const WORK: [f64; 2] = [(1u64 << 30) as f64, (1 << 19) as f64];
 /// and identical data takes room in the file only once.
 const WRITTEN: f64 = 4.0;
 
-static FACTOR: AtomicU64 = AtomicU64::new(1);
+/// The bits of an `f64`.
+static FACTOR: AtomicU64 = AtomicU64::new(1f64.to_bits());
+
+fn factor() -> f64 {
+    f64::from_bits(FACTOR.load(Ordering::Relaxed))
+}
 
 /// The most that a file of some size may ask for.
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +36,7 @@ pub struct Limits {
 impl Limits {
     /// The limits for input files of this many bytes in all.
     pub fn for_size(bytes: u64) -> Self {
-        let factor = FACTOR.load(Ordering::Relaxed) as f64;
-        let limit = |[least, per_byte]: [f64; 2]| factor * (least + per_byte * bytes as f64);
+        let limit = |[least, per_byte]: [f64; 2]| factor() * (least + per_byte * bytes as f64);
         Self {
             elements: limit(ELEMENTS),
             work: limit(WORK),
@@ -40,8 +44,8 @@ impl Limits {
     }
 
     /// Multiplies all limits in this process by `factor`, as `--raise-limits` does.
-    pub fn raise(factor: u64) {
-        FACTOR.store(factor, Ordering::Relaxed);
+    pub fn multiply(factor: f64) {
+        FACTOR.store(factor.to_bits(), Ordering::Relaxed);
     }
 
     /// Refuses a graph that is over them. One that is broken is left for its device to explain.
@@ -66,7 +70,7 @@ fn refuse_over(what: &str, amount: f64, unit: &str, limit: f64) -> Result<()> {
     if amount <= limit {
         return Ok(());
     }
-    let factor = (amount / limit * FACTOR.load(Ordering::Relaxed) as f64).ceil();
+    let factor = (amount / limit * factor()).ceil();
     Err(Error::Refused(format!(
         "{what} {amount:.2e} {unit}, and the limit for a file of this size is {limit:.2e}; \
          if you trust the file, pass --raise-limits {factor}"

@@ -86,7 +86,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
         (pool.build_global()).map_err(|cause| Error::Refused(format!("--threads: {cause}")))?;
     }
-    Limits::raise(cli.raise_limits.map_or(1, NonZeroU64::get));
+    Limits::multiply(cli.raise_limits.map_or(1.0, |factor| factor.get() as f64));
     match cli.command {
         Command::Replay(arguments) => arguments.run(),
         Command::Info(arguments) => arguments.run(),
