@@ -35,6 +35,8 @@ pub struct Info {
     pub ops: BTreeMap<String, u64>,
     /// The number of runs.
     pub runs: u64,
+    /// How many runs of the application came before those.
+    pub earlier_runs: u64,
     /// The bytes that the application gave to tensors.
     pub bytes_in: u64,
     /// How many tensors it read.
@@ -43,6 +45,8 @@ pub struct Info {
     pub outputs: u64,
     /// Whether the recording ended early.
     pub cut_off: bool,
+    /// Why it did, if the application went on.
+    pub stopped: Option<String>,
     /// The statement that was running when it did.
     pub unfinished: Option<String>,
     /// That statement, with its place.
@@ -61,7 +65,9 @@ impl Info {
                 Form::Edited => "edited text",
                 Form::Text => "text",
             },
+            earlier_runs: trace.earlier_runs(),
             cut_off: trace.is_cut_off(),
+            stopped: trace.stopped().map(str::to_owned),
             unfinished: unfinished_at
                 .as_ref()
                 .map(|statement| statement.text.clone()),
@@ -147,13 +153,18 @@ impl fmt::Display for Info {
             row("", &format_args!("{number:>5} {kind}"))?;
         }
         row("runs", &self.runs)?;
+        if self.earlier_runs > 0 {
+            row("left out", &count(self.earlier_runs, "earlier run"))?;
+        }
         row("data in", &count(self.bytes_in, "byte"))?;
         row(
             "reads",
             &format_args!("{}, of which {} recorded", self.reads, self.outputs),
         )?;
         self.gaps.iter().try_for_each(|gap| row("missing", gap))?;
-        if self.cut_off {
+        if let Some(cause) = &self.stopped {
+            row("cut off", &format_args!("recording stopped: {cause}"))?;
+        } else if self.cut_off {
             row("cut off", &"the recording ended early")?;
         }
         (self.unfinished_at.iter()).try_for_each(|statement| row("unfinished", statement))

@@ -39,6 +39,7 @@ mod staging;
 mod tensor_data;
 pub mod text;
 mod tolerance;
+mod trim;
 pub mod watch;
 
 use std::path::Path;
@@ -54,7 +55,8 @@ pub use run::Run;
 pub use staging::{Staging, write_whole};
 pub use tensor_data::{OutputFolder, TensorData};
 pub use tolerance::{Difference, Tolerance};
-pub use vxtrace_tracer::{Form, Recorder, Statement, Trace};
+pub use trim::{Trim, Trimmed};
+pub use vxtrace_tracer::{Form, Keep, Recorder, Statement, Trace};
 
 /// Opens a folder, a `trace_bin.bin` or a `trace_log.cc`.
 pub fn open(path: impl AsRef<Path>) -> Result<Trace> {

@@ -8,7 +8,14 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 /// The variables with which a developer's shell would change what a test does.
-const SETTINGS: [&str; 3] = ["VXTRACE_DIR", "TRACE_DUMP_PREFIX", "VXTRACE_DEVICE"];
+const SETTINGS: [&str; 6] = [
+    "VXTRACE_DIR",
+    "VXTRACE_RUNS",
+    "VXTRACE_LAST_RUNS",
+    "VXTRACE_MAX_SIZE",
+    "TRACE_DUMP_PREFIX",
+    "VXTRACE_DEVICE",
+];
 
 /// A command for `vxtrace`.
 pub fn vxtrace() -> Command {

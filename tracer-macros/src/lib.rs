@@ -20,7 +20,7 @@ use syn::{Data, DeriveInput, Error, ItemImpl, parse_macro_input};
 /// | `name = "name"` | what traces store it under, when that is not the Rust name |
 /// | `read_as = "Name"` | its name in text that is read, when that is not the one written |
 /// | `comment` | C++ must not run it: its statement is written as a comment |
-/// | `run` | the end of this call is the end of a run |
+/// | `effect = Reads` | what it changes, as a variant of `Effect`, for traces that leave out runs |
 /// | `variable = "name"` | the stem of the variables that hold its results |
 ///
 /// | on a parameter | means |

@@ -16,7 +16,7 @@ pub struct Method {
     pub cpp: String,
     pub read_as: Option<String>,
     pub comment: bool,
-    pub run: bool,
+    pub effect: Expr,
     pub variable: Option<String>,
     pub receiver: Receiver,
     pub parameters: Vec<Parameter>,
@@ -61,10 +61,11 @@ impl Method {
     pub fn read(function: &ImplItemFn) -> Result<Option<Self>> {
         let signature = &function.sig;
         let mut cpp = plain_name(&signature.ident).to_upper_camel_case();
-        let (mut skip, mut comment, mut run, mut variable) = (false, false, false, None);
+        let (mut skip, mut comment, mut variable) = (false, false, None);
+        let mut effect = parse_quote!(Builds);
         let (mut name, mut read_as) = (plain_name(&signature.ident), None);
         let known = [
-            "skip", "name", "cpp", "read_as", "comment", "run", "variable",
+            "skip", "name", "cpp", "read_as", "comment", "effect", "variable",
         ];
         each_option(&function.attrs, &known, |option, meta| {
             match option {
@@ -76,7 +77,7 @@ impl Method {
                 "read_as" => read_as = Some(string(&meta)?),
                 "cpp" => cpp = string(&meta)?,
                 "comment" => comment = true,
-                "run" => run = true,
+                "effect" => effect = meta.value()?.parse()?,
                 _ => variable = Some(string(&meta)?),
             }
             Ok(())
@@ -101,7 +102,7 @@ impl Method {
             cpp,
             read_as,
             comment,
-            run,
+            effect,
             variable,
             receiver,
             parameters,

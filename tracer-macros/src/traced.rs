@@ -162,7 +162,7 @@ fn describe(method: &Method) -> TokenStream {
         name,
         cpp,
         comment,
-        run,
+        effect,
         output,
         ..
     } = method;
@@ -183,7 +183,7 @@ fn describe(method: &Method) -> TokenStream {
             cpp: #cpp,
             read_as: #read_as,
             comment: #comment,
-            ends_run: #run,
+            effect: #support::Effect::#effect,
             variable: #variable,
             receiver: #support::Receiver::#receiver,
             parameters: &[#(#parameters),*],

@@ -74,6 +74,16 @@ pub struct Note {
 impl Note {
     /// The topic of a text that names something that the trace lacks, and that a replay needs.
     pub const GAP: &str = "gap";
+    /// The topic of a text that says why the recording ended before the application did.
+    pub const STOPPED: &str = "stopped";
+    /// The topic of the number of the application's runs that came before the trace's first.
+    pub const EARLIER_RUNS: &str = "earlier_runs";
+
+    /// A fact about this topic.
+    pub fn new(topic: &str, value: Value) -> Self {
+        let topic = topic.to_owned();
+        Self { topic, value }
+    }
 }
 
 impl Call {

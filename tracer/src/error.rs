@@ -41,6 +41,14 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A variable of the environment that says what to record makes no sense.
+    #[error("{name}: {cause}")]
+    Setting {
+        /// The variable.
+        name: &'static str,
+        /// What is wrong with its value.
+        cause: &'static str,
+    },
     /// A statement of the text cannot be read. The message shows its line with a caret.
     #[error("{0}")]
     Text(String),

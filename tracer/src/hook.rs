@@ -7,9 +7,9 @@ use std::panic::Location;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use crate::call::{Call, Note, Outcome, Variable};
-use crate::recorder::{Link, LiveVariable, Session};
-use crate::schema::Method;
-use crate::{Error, Pending, Recorder, Tag, ToValue, Value, process};
+use crate::recorder::{Link, LiveVariable};
+use crate::schema::{Method, Type};
+use crate::{Error, Pending, Recorder, Tag, ToValue, Value, Writer, process};
 
 thread_local! {
     /// Whether a traced call is running, so that the calls that it makes are not recorded.
@@ -34,7 +34,7 @@ pub struct Entered<'a> {
     recorder: Cow<'a, Recorder>,
     pending: Option<Pending>,
     result: Option<Variable>,
-    returns_list: bool,
+    returns: &'static Type,
     location: &'static Location<'static>,
     _inside: Inside,
     _turn: Option<MutexGuard<'a, ()>>,
@@ -76,9 +76,11 @@ fn record_entry<'a>(
                 .or_else(process::recorder)?,
         ),
     };
-    let turns = receiver
-        .and_then(|tag| tag.0.turns.as_ref())
-        .filter(|_| recorder.is_own());
+    if !recorder.is_own() {
+        process::warn_of_inherited_object();
+        return None;
+    }
+    let turns = receiver.and_then(|tag| tag.0.turns.as_ref());
     let turn = turns.map(|turns| turns.0.lock().unwrap_or_else(PoisonError::into_inner));
 
     let mut call = Call::new(
@@ -87,21 +89,20 @@ fn record_entry<'a>(
         Vec::with_capacity(arguments.len()),
     );
     call.time = recorder.now();
-    let pending = recorder.write(|session| {
+    let pending = recorder.write(|writer| {
         for argument in arguments {
             call.arguments
-                .push(store(argument, session, &recorder, location)?);
+                .push(store(argument, writer, &recorder, location)?);
         }
-        call.thread = session.thread();
-        session.writer.name_result(&mut call);
-        let site = session.site(method, location)?;
-        session.writer.begin_stored(site, &mut call)
+        call.thread = recorder.thread();
+        writer.name_result(&mut call);
+        writer.begin_live(&mut call, location)
     })?;
     Some(Entered {
         recorder,
         pending: Some(pending),
         result: call.result,
-        returns_list: method.result.is_list(),
+        returns: &method.result,
         location,
         _inside: Inside::enter(),
         _turn: turn,
@@ -129,13 +130,13 @@ fn recorder_of(arguments: &[Argument]) -> Option<Recorder> {
 
 fn store(
     argument: &Argument,
-    session: &mut Session,
+    writer: &mut Writer,
     recorder: &Recorder,
     location: &Location,
 ) -> Result<Value, Error> {
     let given = match argument {
         Argument::Input(None) => return Ok(Value::Null),
-        Argument::Input(Some(bytes)) => return session.writer.store(bytes).map(Value::Data),
+        Argument::Input(Some(bytes)) => return writer.store(bytes).map(Value::Data),
         Argument::Output(len) => return Ok(Value::Space(*len as u64)),
         Argument::Value(given) => given,
     };
@@ -152,13 +153,12 @@ fn store(
         let gap = format!(
             "the call at {location} was given an object that was made outside the recording"
         );
-        return session
-            .writer
+        return writer
             .note(Note::GAP, Value::Text(gap))
             .map(|()| Value::Null);
     }
     let mut value = given.to_value();
-    session.writer.store_within(&mut value).map(|()| value)
+    writer.store_within(&mut value).map(|()| value)
 }
 
 /// The result of a fallible method, as [`Entered::leave`] takes it.
@@ -176,10 +176,8 @@ impl Entered<'_> {
     pub fn leave(mut self, result: Result<&dyn ToValue, &dyn Display>, outputs: &[&[u8]]) {
         let mut details = Value::Null;
         // Dropped last, so that a release follows the return.
-        let _variable = match (&self.result, result) {
-            (Some(variable), Ok(result)) => self.adopt(variable, result, &mut details),
-            _ => None,
-        };
+        let _variable = (self.result.as_ref())
+            .and_then(|variable| self.adopt(variable, result.ok(), &mut details));
         let outputs = if result.is_ok() { outputs } else { &[] };
         let result = result.map(ToValue::to_value).map_err(ToString::to_string);
         self.end(
@@ -191,35 +189,34 @@ impl Entered<'_> {
         );
     }
 
+    /// The variable lives on in the objects that are new, and is released if there are none.
     fn adopt(
         &self,
         variable: &Variable,
-        result: &dyn ToValue,
+        result: Option<&dyn ToValue>,
         details: &mut Value,
     ) -> Option<Arc<LiveVariable>> {
-        let (mut live, mut places) = (None, 0..);
-        result.visit_tags(&mut |tag| {
-            let element = places.next().filter(|_| self.returns_list);
-            let live = live.get_or_insert_with(|| {
-                Arc::new(LiveVariable {
-                    recorder: (*self.recorder).clone(),
-                    id: variable.id,
-                })
-            });
-            if tag
-                .0
-                .link
-                .set(Link {
-                    variable: live.clone(),
-                    element,
-                })
-                .is_ok()
-            {
+        if result.is_some() && matches!(self.returns, Type::Bytes) {
+            return None;
+        }
+        let live = Arc::new(LiveVariable {
+            recorder: (*self.recorder).clone(),
+            id: variable.id,
+        });
+        let mut places = 0..;
+        let mut adopt = |tag: &Tag| {
+            let element = places.next().filter(|_| self.returns.is_list());
+            let link = Link {
+                variable: live.clone(),
+                element,
+            };
+            if tag.0.link.set(link).is_ok() {
                 tag.set_origin(variable.name_of(element), Some(self.location.into()));
                 *details = tag.details().cloned().unwrap_or_default();
             }
-        });
-        live
+        };
+        result.inspect(|result| result.visit_tags(&mut adopt));
+        Some(live)
     }
 
     fn end(&mut self, mut outcome: Outcome, outputs: &[&[u8]]) {
@@ -227,12 +224,12 @@ impl Entered<'_> {
             return;
         };
         outcome.time = self.recorder.now();
-        self.recorder.write(|session| {
+        self.recorder.write(|writer| {
             outcome.outputs = outputs
                 .iter()
-                .map(|bytes| session.writer.store(bytes))
+                .map(|bytes| writer.store(bytes))
                 .collect::<Result<_, _>>()?;
-            session.writer.end_stored(pending, outcome)
+            writer.end_live(pending, outcome)
         });
     }
 }

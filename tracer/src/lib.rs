@@ -47,6 +47,7 @@
 pub mod __support;
 mod call;
 pub mod codec;
+mod effect;
 mod player;
 pub mod schema;
 mod tag;
@@ -55,6 +56,7 @@ mod value;
 
 pub use bytes::Bytes;
 pub use call::{Call, Event, Note, Outcome, Variable};
+pub use effect::Effect;
 pub use player::{PlayError, Player, Reply, Scope};
 pub use schema::{Api, Traced};
 pub use tag::{Handle, Source, Tag, Turns};
@@ -69,6 +71,8 @@ pub mod cpp;
 #[cfg(feature = "record")]
 mod error;
 #[cfg(feature = "record")]
+mod excerpt;
+#[cfg(feature = "record")]
 mod file;
 #[cfg(feature = "record")]
 mod hook;
@@ -78,11 +82,15 @@ mod process;
 mod recorder;
 #[cfg(feature = "record")]
 mod trace;
+#[cfg(feature = "record")]
+mod writer;
 
 #[cfg(feature = "record")]
 pub use {
     error::Error,
-    file::{Pending, Writer, content_hash, numbered_folder},
+    excerpt::Keep,
+    file::{content_hash, numbered_folder},
     recorder::Recorder,
     trace::{Form, Statement, Trace},
+    writer::{Pending, Writer},
 };

@@ -2,13 +2,13 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once, PoisonError};
 
-use once_cell::sync::Lazy;
+use once_cell::sync::{Lazy, OnceCell};
 
 use crate::recorder::warn;
-use crate::{Recorder, Writer};
+use crate::{Keep, Recorder, Writer};
 
 /// The folder and the file prefix that the environment names.
 static REQUEST: Lazy<Option<(PathBuf, String)>> = Lazy::new(|| {
@@ -23,26 +23,22 @@ static REQUEST: Lazy<Option<(PathBuf, String)>> = Lazy::new(|| {
     Some((Path::new(".").join(folder), prefix.to_owned()))
 });
 
-/// The recorder, unless it could not start, with the [`fork_count`] at which it was tried.
-static RECORDER: Mutex<Option<(u32, Option<Recorder>)>> = Mutex::new(None);
+/// The recorder, unless it could not start, by [`fork_count`]. A child shares no lock with its
+/// parent, where another thread may have held it.
+static RECORDERS: [OnceCell<Option<Recorder>>; 32] = [const { OnceCell::new() }; 32];
 
 /// The recorder that the environment asks for. A forked child gets its own.
 pub(crate) fn recorder() -> Option<Recorder> {
     let (folder, prefix) = REQUEST.as_ref()?;
-    let mut started = RECORDER.lock().unwrap_or_else(PoisonError::into_inner);
-    if started.is_none() {
-        // SAFETY: the handler is a plain function that does not unwind.
-        unsafe { libc::atexit(finish) };
-    }
-    started.take_if(|started| started.0 != fork_count());
-    started
-        .get_or_insert_with(|| (fork_count(), start(folder, prefix)))
-        .1
-        .clone()
+    let own = RECORDERS.get(fork_count() as usize)?;
+    own.get_or_init(|| start(folder, prefix)).clone()
 }
 
 fn start(folder: &Path, prefix: &str) -> Option<Recorder> {
-    let writer = Writer::create_with_prefix(folder, prefix);
+    // SAFETY: the handler is a plain function that does not unwind.
+    unsafe { libc::atexit(finish) };
+    let writer = Keep::from_variables(|name| env::var_os(name))
+        .and_then(|keep| Writer::start(folder, prefix, &keep));
     let writer = writer
         .inspect_err(|error| warn(format_args!("nothing is recorded: {error}")))
         .ok()?;
@@ -57,9 +53,21 @@ fn start(folder: &Path, prefix: &str) -> Option<Recorder> {
 }
 
 extern "C" fn finish() {
-    if let Ok(Some((_, Some(recorder)))) = RECORDER.try_lock().as_deref() {
+    let own = RECORDERS.get(fork_count() as usize);
+    if let Some(Some(recorder)) = own.and_then(OnceCell::get) {
         // An error was told when it happened, and a trace that lacks its end says so itself.
         _ = recorder.finish();
+    }
+}
+
+/// Says, once in each forked child, why its calls are missing.
+#[cold]
+pub(crate) fn warn_of_inherited_object() {
+    static WARNED: AtomicU32 = AtomicU32::new(0);
+    if WARNED.swap(fork_count(), Ordering::Relaxed) != fork_count() {
+        warn(format_args!(
+            "a forked child's calls on objects of its parent are not recorded"
+        ));
     }
 }
 

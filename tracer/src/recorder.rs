@@ -1,17 +1,14 @@
 //! A recording of live calls. It never fails the application: on an error it stops, and says so.
 
+use std::cell::Cell;
 use std::io::Write;
-use std::panic::Location;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
-
 use crate::call::Event;
 use crate::process::fork_count;
-use crate::schema::Method;
 use crate::value::{Reference, VariableId};
 use crate::{Error, Writer, hook};
 
@@ -23,26 +20,23 @@ use crate::{Error, Writer, hook};
 pub struct Recorder(Arc<Shared>);
 
 struct Shared {
+    /// Unique within the process, from 1.
+    id: u64,
     path: PathBuf,
     state: Mutex<State>,
     started: Instant,
     /// A forked child has the parent's mappings, and must leave them alone.
     fork_count: u32,
     outside_calls: AtomicU64,
+    /// How many threads have made calls.
+    threads: AtomicU32,
+    wants_state: bool,
 }
 
 enum State {
-    Open(Box<Session>),
+    Open(Box<Writer>),
     Failed(Error),
     Closed,
-}
-
-/// An open recording.
-pub(crate) struct Session {
-    pub(crate) writer: Writer,
-    /// Sites by the addresses of their method and location.
-    sites: FxHashMap<(usize, usize), u32>,
-    threads: FxHashMap<u64, u32>,
 }
 
 /// Ties an object to the variable that names it.
@@ -98,6 +92,30 @@ impl Recorder {
         self.0.outside_calls.fetch_add(1, Ordering::Relaxed);
     }
 
+    pub(crate) fn wants_state(&self) -> bool {
+        self.0.wants_state
+    }
+
+    /// The number of the calling thread in this trace. Each thread keeps its numbers in the last
+    /// few recordings, so that threads which have ended leave nothing behind.
+    pub(crate) fn thread(&self) -> u32 {
+        thread_local!(static NUMBERS: Cell<[(u64, u32); 8]> = const { Cell::new([(0, 0); 8]) });
+        NUMBERS.with(|numbers| {
+            let mut known = numbers.as_array_of_cells().iter().map(Cell::get);
+            if let Some((_, number)) = known.find(|known| known.0 == self.0.id) {
+                return number;
+            }
+            let (mut known, number) = (
+                numbers.get(),
+                self.0.threads.fetch_add(1, Ordering::Relaxed),
+            );
+            known.rotate_right(1);
+            known[0] = (self.0.id, number);
+            numbers.set(known);
+            number
+        })
+    }
+
     /// Nanoseconds since the recording began.
     pub(crate) fn now(&self) -> u64 {
         self.0.started.elapsed().as_nanos() as u64
@@ -106,16 +124,16 @@ impl Recorder {
     /// Runs `write` if the recording is open, and stops the recording if it fails.
     pub(crate) fn write<T>(
         &self,
-        write: impl FnOnce(&mut Session) -> Result<T, Error>,
+        write: impl FnOnce(&mut Writer) -> Result<T, Error>,
     ) -> Option<T> {
         if !self.is_own() {
             return None;
         }
         let mut state = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let State::Open(session) = &mut *state else {
+        let State::Open(writer) = &mut *state else {
             return None;
         };
-        match write(session) {
+        match write(writer) {
             Ok(written) => Some(written),
             Err(error) => {
                 warn(format_args!(
@@ -130,15 +148,13 @@ impl Recorder {
 
 impl From<Writer> for Recorder {
     fn from(writer: Writer) -> Self {
-        let path = writer.path().to_owned();
-        let session = Session {
-            writer,
-            sites: FxHashMap::default(),
-            threads: FxHashMap::default(),
-        };
+        static RECORDERS: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
-            path,
-            state: Mutex::new(State::Open(Box::new(session))),
+            id: RECORDERS.fetch_add(1, Ordering::Relaxed),
+            path: writer.path().to_owned(),
+            wants_state: writer.wants_state(),
+            threads: AtomicU32::new(0),
+            state: Mutex::new(State::Open(Box::new(writer))),
             started: Instant::now(),
             fork_count: fork_count(),
             outside_calls: AtomicU64::new(0),
@@ -153,7 +169,7 @@ impl Shared {
         }
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         match std::mem::replace(&mut *state, State::Closed) {
-            State::Open(session) => session.writer.finish(),
+            State::Open(writer) => writer.finish(),
             State::Failed(error) => Err(error),
             State::Closed => Ok(()),
         }
@@ -168,36 +184,6 @@ impl Drop for Shared {
             &mut self.state,
             Mutex::new(State::Closed),
         ));
-    }
-}
-
-impl Session {
-    pub(crate) fn site(
-        &mut self,
-        method: &'static Method,
-        location: &'static Location,
-    ) -> Result<u32, Error> {
-        let key = (
-            std::ptr::from_ref(method).addr(),
-            std::ptr::from_ref(location).addr(),
-        );
-        if let Some(&site) = self.sites.get(&key) {
-            return Ok(site);
-        }
-        let site = self.writer.site(method, Some(location.into()))?;
-        self.sites.insert(key, site);
-        Ok(site)
-    }
-
-    /// The number of the calling thread in this trace.
-    pub(crate) fn thread(&mut self) -> u32 {
-        static THREADS: AtomicU64 = AtomicU64::new(0);
-        thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Ordering::Relaxed));
-        let next = self.threads.len() as u32;
-        *self
-            .threads
-            .entry(THREAD.with(|thread| *thread))
-            .or_insert(next)
     }
 }
 
@@ -217,7 +203,7 @@ impl Link {
 impl Drop for LiveVariable {
     fn drop(&mut self) {
         self.recorder
-            .write(|session| session.writer.write(Event::Release(self.id)));
+            .write(|writer| writer.write(Event::Release(self.id)));
     }
 }
 

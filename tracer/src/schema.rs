@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use crate::effect::Effect;
 use crate::player::{Invocation, PlayError, Reply};
 use crate::traceable::{Decoded, Mismatch};
 use crate::value::{Record, Value};
@@ -168,8 +169,8 @@ pub struct Method {
     pub read_as: &'static str,
     /// Whether its statement is written as a comment.
     pub comment: bool,
-    /// Whether its end is the end of a run.
-    pub ends_run: bool,
+    /// What it changes.
+    pub effect: Effect,
     /// The stem of the variables for its results, if not that of their class.
     pub variable: Option<&'static str>,
     /// How it takes its object.

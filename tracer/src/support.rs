@@ -3,6 +3,7 @@
 use std::error::Error;
 
 pub use crate::__hooked as hooked;
+pub use crate::effect::Effect;
 #[cfg(feature = "record")]
 pub use crate::hook::{Argument, enter, outcome};
 pub use crate::player::{PlayError, Scope};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::schema::Class;
+use crate::schema::{Class, Method};
 use crate::value::Value;
 
 /// An object whose identity a trace follows. Derive it.
@@ -101,6 +101,28 @@ impl Tag {
         match self.0.origin.get() {
             Some(origin) => origin.source.clone(),
             None => Some(self.0.made_at.into()),
+        }
+    }
+
+    /// Whether the object's recording may leave out runs, and so needs [`Tag::save_state`].
+    pub fn wants_state(&self) -> bool {
+        #[cfg(feature = "record")]
+        if let Some(link) = self.0.link.get() {
+            return link.recorder().wants_state();
+        }
+        false
+    }
+
+    /// Tells the recording, from inside a run, what that run leaves in the object: what calling
+    /// `write` on it with `content` would set. A trace that starts after the run makes that call.
+    #[cfg_attr(not(feature = "record"), expect(unused_variables))]
+    pub fn save_state(&self, write: &'static Method, content: &[u8]) {
+        #[cfg(feature = "record")]
+        if let Some(link) = self.0.link.get() {
+            link.recorder().write(|writer| {
+                writer.save_state(write, link.reference(), content);
+                Ok(())
+            });
         }
     }
 

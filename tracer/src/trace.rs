@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::call::{Call, Event, Note};
 use crate::cpp::{Log, Parser, Script};
 use crate::file::{BINARY_NAME, Binary, TEXT_NAME, is_being_written, load};
-use crate::{Api, Error, Source, VariableId};
+use crate::{Api, Error, Source, Value, VariableId};
 
 /// A trace that is open for reading.
 pub struct Trace {
@@ -47,20 +47,22 @@ impl Trace {
     /// Opens a folder, a `trace_bin.bin` or a `trace_log.cc`, with the other file beside it.
     pub fn open(path: impl AsRef<Path>, api: Api) -> Result<Self, Error> {
         let (text_path, binary_path) = locate(path.as_ref())?;
-        let is_live = File::open(&binary_path).is_ok_and(|file| is_being_written(&file));
-        // A writer puts each call in the binary first, so text that is read first is never ahead.
-        let load_if_there = |path: &Path| path.exists().then(|| load(path, is_live)).transpose();
-        let (text, bytes) = (load_if_there(&text_path)?, load_if_there(&binary_path)?);
+        // In this order a flight recorder, which replaces both files, cannot come between them.
+        let (text, data) = (open_if_there(&text_path)?, open_if_there(&binary_path)?);
+        let is_live = data.as_ref().is_some_and(is_being_written);
+        let bytes = data.as_ref().map(load).transpose();
+        let bytes = bytes.map_err(Error::io(&binary_path))?;
         let ours = bytes.clone().filter(|bytes| Binary::recognizes(bytes));
         let binary = ours
-            .map(|bytes| Binary::open(&binary_path, bytes, api))
+            .map(|bytes| Binary::open(&binary_path, bytes, is_live, api))
             .transpose()?;
+        let text = text.filter(|_| !is_live).as_ref().map(load).transpose();
+        let text = text.map_err(Error::io(&text_path))?;
 
         let is_as_written = |text: &Bytes| {
             binary
                 .as_ref()
                 .is_some_and(|binary| match binary.calls_missing_from(text) {
-                    _ if is_live => true,
                     Some(1) => {
                         !binary.is_whole
                             && binary.open_calls().last() == Some(binary.call_count() - 1)
@@ -138,6 +140,27 @@ impl Trace {
         self.binary.as_ref().map_or(&[], |binary| &binary.notes)
     }
 
+    /// Why the recording ended before the application did, if the recorder could say.
+    pub fn stopped(&self) -> Option<&str> {
+        match self.noted(Note::STOPPED)? {
+            Value::Text(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    /// How many runs of the application came before its first.
+    pub fn earlier_runs(&self) -> u64 {
+        match self.noted(Note::EARLIER_RUNS) {
+            Some(Value::Int(count)) => *count as u64,
+            _ => 0,
+        }
+    }
+
+    fn noted(&self, topic: &str) -> Option<&Value> {
+        let note = self.notes().iter().find(|note| note.topic == topic);
+        note.map(|note| &note.value)
+    }
+
     /// Its calls in the order in which they began, and its releases. Nothing follows an error.
     pub fn events(&self) -> Box<dyn Iterator<Item = Result<Event, Error>> + '_> {
         let events: Box<dyn Iterator<Item = _>> = match (&self.binary, &self.script) {
@@ -160,7 +183,7 @@ impl Trace {
 
     /// The call that was running when the recording ended. Of several, the last to begin.
     pub fn unfinished(&self) -> Result<Option<Statement>, Error> {
-        let Some(binary) = &self.binary else {
+        let (Some(binary), None) = (&self.binary, self.stopped()) else {
             return Ok(None);
         };
         let last = binary
@@ -215,6 +238,13 @@ impl fmt::Display for Statement {
         self.source
             .iter()
             .try_for_each(|source| write!(f, " (called at {source})"))
+    }
+}
+
+fn open_if_there(path: &Path) -> Result<Option<File>, Error> {
+    match File::open(path) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some).map_err(Error::io(path)),
     }
 }
 

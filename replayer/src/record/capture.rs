@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vx_backend::Bytes;
 use vx_backend::device::bridge::{Code, Dialect, Driver, Received};
 use vxtrace_tracer::{
-    Call, Data, Event, Note, Outcome, Pending, ToValue, Value, Variable, Writer, content_hash,
+    Call, Data, Event, Keep, Note, Outcome, Pending, ToValue, Value, Variable, Writer, content_hash,
 };
 
 use super::objects::{Address, Objects};
@@ -64,7 +64,7 @@ struct Capture {
 }
 
 /// Records until the process closes `stream`. On an error the process goes on unrecorded.
-pub(super) fn capture(stream: impl Read, folder: &Path) -> Captured {
+pub(super) fn capture(stream: impl Read, folder: &Path, keep: &Keep) -> Captured {
     let mut stream = BufReader::with_capacity(1 << 16, stream);
     let mut captured = Captured {
         first: None,
@@ -74,7 +74,7 @@ pub(super) fn capture(stream: impl Read, folder: &Path) -> Captured {
         let Ok(greeting) = Received::read(&mut stream) else {
             return Ok(());
         };
-        let mut capture = Capture::new(Dialect::read(greeting)?, Writer::create(folder)?);
+        let mut capture = Capture::new(Dialect::read(greeting)?, Writer::keeping(folder, keep)?);
         let mut messages = std::iter::from_fn(|| Received::read(&mut stream).ok());
         let result = (messages.try_for_each(|message| capture.receive(message)))
             .and_then(|()| capture.end_sized(|_| true));

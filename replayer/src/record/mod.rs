@@ -17,7 +17,7 @@ use std::thread::{self, JoinHandle};
 
 use tempfile::TempDir;
 use vx_backend::device::bridge::{BRIDGE_VARIABLE, Part, SOCKET_VARIABLE, Sdk};
-use vxtrace_tracer::{Trace, Writer};
+use vxtrace_tracer::{Keep, Trace, Writer};
 
 use crate::{Error, Result};
 use capture::Captured;
@@ -42,7 +42,9 @@ struct Server {
 
 impl Recording {
     /// Starts `command`, to be recorded into `folder`. A trace that is there moves to `earlier-N/`.
+    /// The variables of [`Keep`] in the command's environment say how much is recorded.
     pub fn start(mut command: Command, folder: &Path) -> Result<Self> {
+        let keep = Keep::from_variables(|name| variable(&command, name))?;
         let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
         // With no TIM-VX on the machine a Rust program can still be recorded.
         let is_asked_for = ["TIM_VX_DIR", BRIDGE_VARIABLE]
@@ -50,7 +52,7 @@ impl Recording {
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
         let server = match Sdk::find() {
             Err(missing) if !is_asked_for => Err(missing),
-            _ => Ok(Server::start(&mut command, &folder)?),
+            _ => Ok(Server::start(&mut command, &folder, keep)?),
         };
         clear(&folder)?;
         let older = subfolders_with_traces(&folder);
@@ -93,7 +95,7 @@ impl Recording {
 
 impl Server {
     /// Listens, and sets `command` up to report here.
-    fn start(command: &mut Command, folder: &Path) -> Result<Self> {
+    fn start(command: &mut Command, folder: &Path, keep: Keep) -> Result<Self> {
         let mut library = Part::Preload.locate()?;
         let scratch = tempfile::Builder::new().prefix("vxtrace-").tempdir();
         let scratch = scratch.map_err(Error::io(&std::env::temp_dir()))?;
@@ -115,7 +117,7 @@ impl Server {
         Ok(Self {
             scratch,
             listener,
-            thread: thread::spawn(move || serve(&accepting, &folder)),
+            thread: thread::spawn(move || serve(&accepting, &folder, &keep)),
         })
     }
 
@@ -129,11 +131,11 @@ impl Server {
     }
 }
 
-fn serve(listener: &UnixListener, folder: &Path) -> Vec<Captured> {
+fn serve(listener: &UnixListener, folder: &Path, keep: &Keep) -> Vec<Captured> {
     thread::scope(|scope| {
         let (mut running, mut ended) = (Vec::new(), Vec::new());
         for stream in listener.incoming().map_while(io::Result::ok) {
-            running.push(scope.spawn(move || capture::capture(stream, folder)));
+            running.push(scope.spawn(move || capture::capture(stream, folder, keep)));
             let done = running.extract_if(.., |process| process.is_finished());
             ended.extend(done.map(|process| joined(process.join())));
         }
@@ -146,10 +148,15 @@ fn joined<T>(result: thread::Result<T>) -> T {
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// The value that `command` will find in a variable.
+fn variable(command: &Command, name: &str) -> Option<OsString> {
+    let given = command.get_envs().find(|variable| variable.0 == name);
+    given.map_or_else(|| std::env::var_os(name), |set| set.1.map(Into::into))
+}
+
 /// Adds an item to a variable that is a list with colons.
 fn append(command: &mut Command, name: &str, item: OsString) {
-    let given = command.get_envs().find(|variable| variable.0 == name);
-    let before = given.map_or_else(|| std::env::var_os(name), |set| set.1.map(Into::into));
+    let before = variable(command, name);
     let items: Vec<_> = before.into_iter().chain([item]).collect();
     command.env(name, items.join(":".as_ref()));
 }

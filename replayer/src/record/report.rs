@@ -90,6 +90,7 @@ impl fmt::Display for RecordedTrace {
         writeln!(f, "Recorded {calls} with {runs} to {folder}.")?;
         match &info.unfinished_at {
             Some(statement) => writeln!(f, "The process ended inside {statement}")?,
+            None if info.stopped.is_some() => writeln!(f, "Recording stopped early.")?,
             None if info.cut_off => writeln!(f, "The process ended abruptly, between two calls.")?,
             None => {}
         }

@@ -8,7 +8,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU64, Ordering, compiler_fence, fence};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -72,19 +72,27 @@ impl Appender {
         self.position
     }
 
-    /// Appends `head` and then `parts`. Until all of `parts` is in the file, `mask` stands in for
-    /// `head`, which replaces it in one store.
-    pub fn append<const N: usize>(
-        &mut self,
-        mask: [u8; N],
-        head: [u8; N],
-        parts: &[&[u8]],
-    ) -> io::Result<()> {
+    pub fn file(&self) -> &File {
+        &self.storage.file
+    }
+
+    /// Makes sure that `len` more bytes can be appended.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> io::Result<()> {
+        let end = self.position + len as u64;
+        match end > self.checkpoint {
+            true => self.prepare(end),
+            false => Ok(()),
+        }
+    }
+
+    /// Appends `head` and then `parts`, for which there must be a reservation. Until all of `parts`
+    /// is in the file, `mask` stands in for `head`, which replaces it in one store.
+    #[inline]
+    pub fn append<const N: usize>(&mut self, mask: [u8; N], head: [u8; N], parts: &[&[u8]]) {
         let len = N + parts.iter().map(|part| part.len()).sum::<usize>();
         let end = self.position + len as u64;
-        if end > self.checkpoint {
-            self.prepare(end)?;
-        }
+        assert!(end <= self.checkpoint, "room is reserved first");
         // SAFETY: `prepare` has put `position..end` inside both the window and the file, and
         // `&mut self` makes this the only code that touches those bytes.
         unsafe {
@@ -100,19 +108,20 @@ impl Appender {
                 next.copy_from_nonoverlapping(part.as_ptr(), part.len());
                 next = next.add(part.len());
             }
-            compiler_fence(Ordering::SeqCst);
+            // A reader in another process that sees the head sees the rest.
+            fence(Ordering::Release);
             start.cast::<[u8; N]>().write_unaligned(head);
         }
         self.position = end;
-        Ok(())
     }
 
     #[cold]
     fn prepare(&mut self, end: u64) -> io::Result<()> {
+        // A failure leaves what was reserved before as it is.
+        self.storage.grow(end)?;
         if end > self.window.end() {
             self.window = Window::map(&self.storage.file, self.position, end)?;
         }
-        self.storage.grow(end)?;
         let lead = end.min(LEAD);
         if end > STEP {
             if self.helper.is_none() {
@@ -129,15 +138,16 @@ impl Appender {
         Ok(())
     }
 
-    /// Cuts off the unwritten tail.
-    pub fn trim(&mut self) -> io::Result<()> {
+    /// Cuts off the unwritten tail, but for `kept` bytes that were reserved.
+    pub fn trim(&mut self, kept: u64) -> io::Result<()> {
         if let Some(Helper { requests, thread }) = self.helper.take() {
             drop(requests);
             _ = thread.join();
         }
         self.checkpoint = 0;
-        self.storage.size.store(self.position, Ordering::Release);
-        self.storage.file.set_len(self.position)
+        let size = self.position + kept;
+        self.storage.size.store(size, Ordering::Release);
+        self.storage.file.set_len(size)
     }
 }
 

@@ -2,54 +2,117 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use super::is_being_written;
 
 pub const BINARY_NAME: &str = "trace_bin.bin";
 pub const TEXT_NAME: &str = "trace_log.cc";
 
-/// The empty files of a new trace. The binary is locked for as long as it is open.
-pub struct Claimed {
-    pub binary_path: PathBuf,
-    pub binary: File,
-    pub text: File,
+/// Where the files of a trace go.
+#[derive(Clone)]
+pub struct Place {
+    /// The binary, by way of the folder as it was given.
+    pub shown: PathBuf,
+    // These hold wherever the process moves to.
+    folder: PathBuf,
+    binary: PathBuf,
+    text: PathBuf,
 }
 
-/// Creates a trace's files in `folder`, with `prefix` before their names.
+/// Files that have yet to take their [`Place`]. Dropping it removes them.
+pub struct Draft(Place);
+
+/// While it lives, no other process looks for a place in the folder.
+pub struct Turn(File);
+
+/// Finds a place in `folder` for files with `prefix` before their names.
 ///
 /// A finished trace that is in the way moves to `earlier-N/`. One that another process is still
-/// writing stays, and the new one goes to `process-N/`.
-pub fn claim(folder: &Path, prefix: &str) -> io::Result<Claimed> {
+/// writing stays, and the place is in `process-N/`.
+pub fn claim(folder: &Path, prefix: &str) -> io::Result<(Place, Turn)> {
     fs::create_dir_all(folder)?;
-    let turn = File::open(folder)?;
-    turn.lock()?;
-    let path_of = |name| folder.join(format!("{prefix}{name}"));
-    let (mut binary_path, mut text_path) = (path_of(BINARY_NAME), path_of(TEXT_NAME));
-
-    if File::open(&binary_path).is_ok_and(|file| is_being_written(&file)) {
-        let own = numbered_folder(folder, &format!("{prefix}process"))?;
-        (binary_path, text_path) = (own.join(BINARY_NAME), own.join(TEXT_NAME));
+    let turn = Turn::take(folder)?;
+    let mut place = Place::new(folder, prefix)?;
+    if File::open(&place.binary).is_ok_and(|file| is_being_written(&file)) {
+        place = Place::new(&numbered_folder(folder, &format!("{prefix}process"))?, "")?;
     }
-    let files = [(&binary_path, BINARY_NAME), (&text_path, TEXT_NAME)];
-    let in_the_way: Vec<_> = files
-        .into_iter()
-        .filter(|(path, _)| path.symlink_metadata().is_ok())
-        .collect();
+    // The text goes first, because a binary is a trace without it.
+    let mut in_the_way = vec![(&place.text, TEXT_NAME), (&place.binary, BINARY_NAME)];
+    in_the_way.retain(|(path, _)| path.symlink_metadata().is_ok());
     if !in_the_way.is_empty() {
         let earlier = numbered_folder(folder, &format!("{prefix}earlier"))?;
-        in_the_way
-            .into_iter()
-            .try_for_each(|(path, name)| fs::rename(path, earlier.join(name)))?;
+        for (path, name) in in_the_way {
+            fs::rename(path, earlier.join(name))?;
+        }
+    }
+    Ok((place, turn))
+}
+
+impl Place {
+    fn new(folder: &Path, prefix: &str) -> io::Result<Self> {
+        let (binary, absolute) = (format!("{prefix}{BINARY_NAME}"), path::absolute(folder)?);
+        Ok(Self {
+            shown: folder.join(&binary),
+            binary: absolute.join(binary),
+            text: absolute.join(format!("{prefix}{TEXT_NAME}")),
+            folder: absolute,
+        })
     }
 
-    let binary = File::create_new(&binary_path)?;
-    binary.lock()?;
-    Ok(Claimed {
-        binary,
-        text: File::create_new(text_path)?,
-        binary_path,
-    })
+    pub fn turn(&self) -> io::Result<Turn> {
+        Turn::take(&self.folder)
+    }
+
+    /// Creates an empty binary, locked for as long as it is written, and an empty text.
+    pub fn draft(&self) -> io::Result<(Draft, File, File)> {
+        let draft = Draft(self.clone());
+        // What a process that died has left holds nothing that its trace lacks.
+        draft.remove();
+        let binary = File::create_new(drafted(&self.binary))?;
+        binary.lock()?;
+        Ok((draft, binary, File::create_new(drafted(&self.text))?))
+    }
+}
+
+impl Draft {
+    /// Wherever the process dies in here, no binary is beside the text of another.
+    pub fn install(self) -> io::Result<()> {
+        let Place { binary, text, .. } = &self.0;
+        _ = fs::remove_file(text);
+        fs::rename(drafted(binary), binary)?;
+        fs::rename(drafted(text), text)
+    }
+
+    fn remove(&self) {
+        for path in [&self.0.text, &self.0.binary] {
+            _ = fs::remove_file(drafted(path));
+        }
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}
+
+fn drafted(path: &Path) -> PathBuf {
+    path.with_added_extension("next")
+}
+
+impl Turn {
+    fn take(folder: &Path) -> io::Result<Self> {
+        let folder = File::open(folder)?;
+        folder.lock().map(|()| Self(folder))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child has the folder open too.
+        _ = self.0.unlock();
+    }
 }
 
 /// Creates `stem-N` in `folder`, with `N` above that of any such folder, so that the numbers keep their order.

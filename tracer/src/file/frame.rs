@@ -75,6 +75,12 @@ pub fn file_header() -> Vec<u8> {
     .concat()
 }
 
+/// The bytes that end a whole binary.
+pub fn end_frame() -> Vec<u8> {
+    let checksum = Kind::End.checksum(content_hash(&[]));
+    [&[Kind::End as u8, 0, 0, 0, 0][..], &checksum.to_le_bytes()].concat()
+}
+
 /// The hash by which blobs are told apart: XXH3-128.
 pub fn content_hash(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot(bytes)

@@ -4,12 +4,12 @@ mod appender;
 mod blobs;
 mod folder;
 mod frame;
+mod output;
 mod reader;
-mod writer;
 
 pub use folder::numbered_folder;
-pub(crate) use folder::{BINARY_NAME, TEXT_NAME};
+pub(crate) use folder::{BINARY_NAME, Place, TEXT_NAME, claim};
 pub(crate) use frame::VERSION;
 pub use frame::content_hash;
+pub(crate) use output::Output;
 pub(crate) use reader::{Binary, is_being_written, load};
-pub use writer::{Pending, Writer};

@@ -1,8 +1,9 @@
 //! Reads `trace_bin.bin`. Opening checks every checksum; records are decoded on demand.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{Ordering, fence};
 
 use bytes::Bytes;
 use memmap2::Mmap;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 
 use super::frame::{
     CallRecord, FILE_HEADER_SIZE, HEADER_SIZE, Kind, MAGIC, PREFIX_SIZE, ReturnRecord, SiteRecord,
-    VERSION, content_hash, extend_text_hash,
+    VERSION, content_hash, end_frame, extend_text_hash,
 };
 use crate::call::{Call, Event, Note, Outcome};
 use crate::cpp::is_identifier;
@@ -25,18 +26,11 @@ pub fn is_being_written(binary: &File) -> bool {
     held
 }
 
-/// The content of a file: mapped, or copied if it is `changing`.
-pub fn load(path: &Path, changing: bool) -> Result<Bytes, Error> {
-    let load = || -> io::Result<_> {
-        let mut file = File::open(path)?;
-        if changing {
-            let mut copy = Vec::new();
-            return file.read_to_end(&mut copy).map(|_| copy.into());
-        }
-        // SAFETY: no writer holds the file, and a later one moves it aside and leaves it as it is.
-        Ok(Bytes::from_owner(unsafe { Mmap::map(&file)? }))
-    };
-    load().map_err(Error::io(path))
+/// The content of a file.
+pub fn load(file: &File) -> io::Result<Bytes> {
+    // SAFETY: a writer only adds to what is read of a binary, and cuts off none of that. Its text
+    // is not loaded. A later writer moves the files aside, and leaves them as they are.
+    Ok(Bytes::from_owner(unsafe { Mmap::map(file)? }))
 }
 
 /// A `trace_bin.bin` of ours.
@@ -50,6 +44,8 @@ pub struct Binary {
     pub notes: Vec<Note>,
     /// Whether the writer finished it.
     pub is_whole: bool,
+    /// Whether it is shorter than the writer left it.
+    is_truncated: bool,
 }
 
 struct Frame<'a> {
@@ -65,6 +61,7 @@ fn frame_at(bytes: &[u8], offset: usize) -> Option<Frame<'_>> {
         .get(offset..)?
         .split_first()
         .filter(|(kind, _)| **kind != 0)?;
+    fence(Ordering::Acquire);
     let (len, rest) = rest.split_first_chunk()?;
     let (checksum, rest) = rest.split_first_chunk()?;
     let payload = rest.get(..u32::from_le_bytes(*len) as usize)?;
@@ -78,7 +75,7 @@ fn frame_at(bytes: &[u8], offset: usize) -> Option<Frame<'_>> {
 
 fn frames(bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
     std::iter::successors(frame_at(bytes, FILE_HEADER_SIZE), |frame| {
-        frame_at(bytes, frame.end())
+        (frame.kind != Kind::End as u8).then(|| frame_at(bytes, frame.end()))?
     })
 }
 
@@ -96,15 +93,12 @@ impl Frame<'_> {
 impl Binary {
     /// Whether `bytes` are ours, even with a damaged magic, and not the raw data of TIM-VX's tracer.
     pub fn recognizes(bytes: &[u8]) -> bool {
-        bytes
-            .iter()
-            .zip(MAGIC)
-            .filter(|(found, magic)| *found == magic)
-            .count()
-            >= MAGIC.len() - 2
+        let pairs = bytes.iter().zip(MAGIC);
+        let alike = pairs.filter(|(found, magic)| *found == magic).count();
+        alike >= MAGIC.len() - 2 || alike == bytes.len().max(2)
     }
 
-    pub fn open(path: &Path, bytes: Bytes, api: Api) -> Result<Self, Error> {
+    pub fn open(path: &Path, bytes: Bytes, is_live: bool, api: Api) -> Result<Self, Error> {
         let (sites, calls, notes) = Default::default();
         let mut binary = Self {
             path: path.to_owned(),
@@ -113,6 +107,7 @@ impl Binary {
             calls,
             notes,
             is_whole: false,
+            is_truncated: false,
         };
         binary.check_header()?;
         let mut end = FILE_HEADER_SIZE;
@@ -122,6 +117,12 @@ impl Binary {
                 .map_err(|cause| binary.damaged(frame.offset, cause))?;
             end = frame.end();
         }
+        if !binary.is_whole && !is_live {
+            if bytes[end..].ends_with(&end_frame()) {
+                return Err(binary.damaged(end, "a record's kind or length is garbled"));
+            }
+            binary.is_truncated = bytes.get(end) != Some(&0);
+        }
         binary.bytes.truncate(end);
         Ok(binary)
     }
@@ -130,7 +131,9 @@ impl Binary {
         match self.bytes.as_chunks().0 {
             [_, _, version, complement, ..] if self.bytes.starts_with(&MAGIC) => {
                 match [version, complement].map(|word| u32::from_le_bytes(*word)) {
-                    [version, complement] if version != !complement && version <= VERSION => {
+                    [version, complement]
+                        if version == 0 || version != !complement && version <= VERSION =>
+                    {
                         Err(self.damaged(8, "its version is garbled"))
                     }
                     [VERSION, _] => Ok(()),
@@ -148,7 +151,6 @@ impl Binary {
         let kind = Kind::from_byte(frame.kind)
             .filter(|kind| kind.checksum(content_hash(frame.payload)) == frame.checksum);
         match kind.ok_or("a record does not match its checksum")? {
-            _ if self.is_whole => return Err("a record follows the last".into()),
             Kind::Call | Kind::Return if frame.payload.len() < PREFIX_SIZE => {
                 return Err("a record is too short".into());
             }
@@ -213,7 +215,8 @@ impl Binary {
         // What a writer leaves when it dies: filler, and perhaps a line that is still a comment.
         let tail = rest.trim_ascii();
         let is_torn_line = !self.is_whole && tail.starts_with(b"//") && !tail.contains(&b'\n');
-        (tail.is_empty() || is_torn_line).then_some(self.calls.len() - matched)
+        let is_lost = self.is_truncated && matched == self.calls.len();
+        (tail.is_empty() || is_torn_line || is_lost).then_some(self.calls.len() - matched)
     }
 
     pub fn events(&self) -> impl Iterator<Item = Result<Event, Error>> {

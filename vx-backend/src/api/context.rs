@@ -48,13 +48,13 @@ impl Context {
     }
 
     /// Whether the device's shaders are plain OpenCL. It is false on `cpu`.
-    #[traced(cpp = "isClOnly")]
+    #[traced(cpp = "isClOnly", effect = Reads)]
     pub fn is_cl_only(&self) -> bool {
         self.device.is_cl_only()
     }
 
     /// Whether the device has a stream processor. It is false on `cpu`.
-    #[traced(cpp = "hasSP")]
+    #[traced(cpp = "hasSP", effect = Reads)]
     pub fn has_sp(&self) -> bool {
         self.device.has_stream_processor()
     }

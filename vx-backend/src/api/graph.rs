@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 use vxtrace_tracer::{Bytes, Handle, Tag, Traceable, Turns, traced};
 
+use super::carrying::{compile_method, is_compiled_in};
 use super::foreign::LostDescriptor;
 use super::links::Links;
 use super::memory::Memory;
@@ -79,6 +80,7 @@ impl Graph {
     }
 
     /// Sets how the graph is compiled. It has no effect on a graph that is.
+    #[traced(effect = Sets)]
     pub fn set_compile_option(&self, options: &CompileOption) {
         self.state().model.options = options.clone();
     }
@@ -98,7 +100,7 @@ impl Graph {
     }
 
     /// A tensor with a copy of as many bytes of `data` as it holds. A transient one takes none.
-    #[traced(cpp = "CreateTensor")]
+    #[traced(cpp = "CreateTensor", effect = Holds(is_compiled_in))]
     pub fn create_tensor_from_bytes(
         &self,
         spec: &TensorSpec,
@@ -141,12 +143,13 @@ impl Graph {
     }
 
     /// Checks the graph and prepares it for the device. Constants are fixed from here on.
+    #[traced(effect = Prepares)]
     pub fn compile(&self) -> Result<()> {
         self.carry_out(Job::Compile)
     }
 
     /// Compiles the graph to bytes that [`ops::NBG`](crate::ops::NBG) runs on the same device.
-    #[traced(variable = "nbg")]
+    #[traced(variable = "nbg", effect = Reads)]
     pub fn compile_to_binary(&self) -> Result<Bytes> {
         self.shared
             .context
@@ -172,13 +175,17 @@ impl Graph {
 
     /// The part of [`Graph::run`] that a trace holds between its copies.
     #[doc(hidden)]
-    #[traced(run, name = "run", cpp = "Run")]
+    #[traced(name = "run", cpp = "Run", effect = Runs(compile_method))]
     pub fn run_on_copies(&self) -> Result<()> {
-        self.carry_out(Job::Run)
+        self.carry_out(Job::Run)?;
+        if self.tag.wants_state() {
+            self.state().model.save_state();
+        }
+        Ok(())
     }
 
     /// The input tensors, in the order of their creation.
-    #[traced(variable = "inputs")]
+    #[traced(variable = "inputs", effect = Reads)]
     pub fn inputs_tensor(&self) -> Vec<Tensor> {
         let state = self.state();
         state
@@ -189,7 +196,7 @@ impl Graph {
     }
 
     /// The output tensors, in the order of their creation.
-    #[traced(variable = "outputs")]
+    #[traced(variable = "outputs", effect = Reads)]
     pub fn outputs_tensor(&self) -> Vec<Tensor> {
         let state = self.state();
         state
@@ -238,6 +245,7 @@ impl Graph {
     }
 
     /// A listing of the tensors and operations. TIM-VX prints its own; this is returned.
+    #[traced(effect = Reads)]
     pub fn print_graph(&self) -> String {
         self.state().model.to_string()
     }
@@ -264,7 +272,7 @@ impl Graph {
     // The methods below are reached only from C++ text: see the module `foreign`.
 
     #[doc(hidden)]
-    #[traced(read_as = "CreateIOTensor", cpp = "CreateTensor")]
+    #[traced(read_as = "CreateIOTensor", cpp = "CreateTensor", effect = Holds(is_compiled_in))]
     pub fn foreign_io_tensor(&self, spec: &TensorSpec, data: Option<&[u8]>) -> Result<Tensor> {
         let tensor = self.create_tensor_from_bytes(spec, data)?;
         self.state().borrowed.extend(data.map(|_| tensor.id));
@@ -272,7 +280,7 @@ impl Graph {
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "CreateTensor")]
+    #[traced(cpp = "CreateTensor", effect = Holds(is_compiled_in))]
     pub fn foreign_dma_tensor(
         &self,
         spec: &TensorSpec,

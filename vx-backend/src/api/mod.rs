@@ -1,5 +1,6 @@
 //! The traced API: the handles through which an application builds and runs graphs.
 
+mod carrying;
 mod context;
 mod foreign;
 mod graph;

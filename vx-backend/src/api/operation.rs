@@ -27,27 +27,32 @@ impl Operation {
     }
 
     /// Binds the next input.
+    #[traced(effect = Feeds)]
     pub fn bind_input(&self, tensor: &Tensor) -> Result<()> {
         self.append_inputs(&[tensor])
     }
 
     /// Binds the next inputs.
+    #[traced(effect = Feeds)]
     pub fn bind_inputs(&self, tensors: &[&Tensor]) -> Result<()> {
         self.append_inputs(tensors)
     }
 
     /// Binds the next output.
+    #[traced(effect = Yields)]
     pub fn bind_output(&self, tensor: &Tensor) -> Result<()> {
         self.append_outputs(&[tensor])
     }
 
     /// Binds the next outputs.
+    #[traced(effect = Yields)]
     pub fn bind_outputs(&self, tensors: &[&Tensor]) -> Result<()> {
         self.append_outputs(tensors)
     }
 
     /// Sets how the operation rounds. As in the driver, `overflow` counts for `Multiply`, `Div` and
     /// the forward convolutions, `rounding` for `Multiply`, and the rest for nothing.
+    #[traced(effect = Sets)]
     pub fn set_rounding_policy(
         &self,
         #[traced(default = OverflowPolicy::Saturate)] overflow: OverflowPolicy,
@@ -66,7 +71,7 @@ impl Operation {
     }
 
     /// Gives it a name of the application's own, which messages and reports show.
-    #[traced(comment)]
+    #[traced(comment, effect = Sets)]
     pub fn set_label(&self, label: &str) {
         self.node(|node| node.origin.label = Some(label.to_owned()));
     }

@@ -47,7 +47,7 @@ impl Tensor {
     }
 
     /// Writes the whole tensor from the start of `data`, whatever its type.
-    #[traced(cpp = "CopyDataToTensor")]
+    #[traced(cpp = "CopyDataToTensor", effect = Sets)]
     pub fn copy_bytes_to_tensor(&self, #[traced(sized)] data: &[u8]) -> Result<()> {
         let mut state = self.graph.state();
         let node = &mut state.model[self.id];
@@ -60,7 +60,7 @@ impl Tensor {
     }
 
     /// Reads the whole tensor into `data`, which is of its size.
-    #[traced(cpp = "CopyDataFromTensor")]
+    #[traced(cpp = "CopyDataFromTensor", effect = Reads)]
     pub fn copy_bytes_from_tensor(
         &self,
         #[traced(len = self.readable_size())] data: &mut [u8],
@@ -107,46 +107,49 @@ impl Tensor {
     }
 
     /// Its dimensions as declared, innermost first.
-    #[traced(cpp = "GetShape")]
+    #[traced(cpp = "GetShape", effect = Reads)]
     pub fn shape(&self) -> Vec<u32> {
         self.node(|node| node.spec.shape.clone())
     }
 
     /// The type of its elements.
-    #[traced(cpp = "GetDataType")]
+    #[traced(cpp = "GetDataType", effect = Reads)]
     pub fn data_type(&self) -> DataType {
         self.node(|node| node.spec.data_type)
     }
 
     /// What its integers stand for.
-    #[traced(cpp = "GetQuantization")]
+    #[traced(cpp = "GetQuantization", effect = Reads)]
     pub fn quantization(&self) -> Quantization {
         self.node(|node| node.spec.quantization.clone())
     }
 
     /// Whether it stands for an operand that is left out.
-    #[traced(cpp = "IsPlaceHolder")]
+    #[traced(cpp = "IsPlaceHolder", effect = Reads)]
     pub fn is_placeholder(&self) -> bool {
         self.node(|node| node.placeholder)
     }
 
     /// Whether it is a constant.
+    #[traced(effect = Reads)]
     pub fn is_const_tensor(&self) -> bool {
         self.node(|node| node.spec.attribute == TensorAttribute::Constant)
     }
 
     /// Whether it is marked as having no dimensions.
+    #[traced(effect = Reads)]
     pub fn is_scalar(&self) -> bool {
         self.node(|node| node.scalar)
     }
 
     /// Marks a tensor of shape `[1]` as having no dimensions.
+    #[traced(effect = Sets)]
     pub fn set_scalar(&self, is_scalar: bool) {
         self.node(|node| node.scalar = is_scalar);
     }
 
     /// Gives it a name of the application's own, which messages and reports show.
-    #[traced(comment)]
+    #[traced(comment, effect = Sets)]
     pub fn set_label(&self, label: &str) {
         self.node(|node| node.origin.label = Some(label.to_owned()));
     }
@@ -178,41 +181,41 @@ impl Tensor {
     // The methods below are reached only from C++ text: see the module `foreign`.
 
     #[doc(hidden)]
-    #[traced(cpp = "map")]
+    #[traced(cpp = "map", effect = Sets)]
     pub fn foreign_map(&self, #[traced(default = false)] _invalidate: bool) -> Result<()> {
         self.refuse_lost_input("a mapping")
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "unmap")]
+    #[traced(cpp = "unmap", effect = Sets)]
     pub fn foreign_unmap(&self) -> Result<()> {
         self.refuse_borrowed_input()
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "FlushCacheForHandle")]
+    #[traced(cpp = "FlushCacheForHandle", effect = Sets)]
     pub fn foreign_flush(&self) -> Result<()> {
         self.refuse_borrowed_input()
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "InvalidateCacheForHandle")]
+    #[traced(cpp = "InvalidateCacheForHandle", effect = Reads)]
     pub fn foreign_invalidate(&self) {}
 
     #[doc(hidden)]
-    #[traced(cpp = "SwapHandle")]
+    #[traced(cpp = "SwapHandle", effect = Moves)]
     pub fn foreign_swap(&self, other: &Tensor) -> Result<()> {
         self.swap_handle(other)
     }
 
     #[doc(hidden)]
-    #[traced(read_as = "SwapHandleWithCache", cpp = "SwapHandle")]
+    #[traced(read_as = "SwapHandleWithCache", cpp = "SwapHandle", effect = Moves)]
     pub fn foreign_swap_with_cache(&self, other: &Tensor) -> Result<()> {
         self.swap_handle(other)
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "SwapHandle", comment)]
+    #[traced(cpp = "SwapHandle", comment, effect = Sets)]
     pub fn foreign_swap_pointer(
         &self,
         _new: Option<&[u8]>,
@@ -223,15 +226,15 @@ impl Tensor {
     }
 
     #[doc(hidden)]
-    #[traced(cpp = "SaveTensorToTextByFp32", comment)]
+    #[traced(cpp = "SaveTensorToTextByFp32", comment, effect = Reads)]
     pub fn foreign_save(&self, #[traced(default = "")] _path: &str) {}
 
     #[doc(hidden)]
-    #[traced(cpp = "ConvertTensorToData", comment)]
+    #[traced(cpp = "ConvertTensorToData", comment, effect = Reads)]
     pub fn foreign_convert(&self, _unused: Option<&[u8]>) {}
 
     #[doc(hidden)]
-    #[traced(cpp = "ConvertTensorToFloat32Data", comment)]
+    #[traced(cpp = "ConvertTensorToFloat32Data", comment, effect = Reads)]
     pub fn foreign_convert_to_f32(&self) {}
 }
 

@@ -11,6 +11,7 @@ mod replay;
 mod run;
 mod show;
 mod terminal;
+mod trim;
 mod watch;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -45,6 +46,7 @@ enum Command {
     Info(info::Arguments),
     Show(show::Arguments),
     Export(export::Arguments),
+    Trim(trim::Arguments),
     Record(record::Arguments),
     Run(run::Arguments),
     Bridge(bridge::Arguments),
@@ -92,6 +94,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Info(arguments) => arguments.run(),
         Command::Show(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
+        Command::Trim(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
         Command::Run(arguments) => arguments.run(),
         Command::Bridge(arguments) => arguments.run(),

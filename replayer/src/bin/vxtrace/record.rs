@@ -1,6 +1,8 @@
 //! `vxtrace record`.
 
 use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{self, Command, ExitStatus};
@@ -9,8 +11,8 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
-use vxtrace::Result;
 use vxtrace::record::Recording;
+use vxtrace::{Keep, Result};
 
 use crate::{Verdict, terminal};
 
@@ -25,6 +27,15 @@ pub struct Arguments {
     /// The folder of the trace
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Keep only the latest runs: at least N, and at most twice as many
+    #[arg(long, value_name = "N", value_parser = Keep::parse_count)]
+    last_runs: Option<NonZeroU64>,
+    /// Keep only these runs, from 0 and without B
+    #[arg(long, value_name = "A..B", value_parser = Keep::parse_runs)]
+    runs: Option<Range<u64>>,
+    /// Stop recording at this size, such as 500M
+    #[arg(long, value_name = "SIZE", value_parser = Keep::parse_size)]
+    max_size: Option<u64>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -34,6 +45,12 @@ impl Arguments {
     pub fn run(self) -> Result<Verdict> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
+        let keep = Keep {
+            runs: self.runs,
+            last_runs: self.last_runs,
+            max_size: self.max_size,
+        };
+        command.envs(keep.variables());
         let recording = Recording::start(command, &self.output)?;
         pass_signals_on(recording.id());
         let recorded = recording.wait()?;

@@ -1,0 +1,89 @@
+//! A trace that starts after the application did, and what it must not claim to know.
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::set_up::{SetUp, mentions};
+use crate::call::{Call, Note, Outcome};
+use crate::file::Output;
+use crate::{Effect, Reference, Value, VariableId};
+
+pub struct Part {
+    pub output: Output,
+    /// The trace's own numbers for the calls that are running.
+    numbers: FxHashMap<u64, u64>,
+    /// The units that ran before the trace began and not since, each with its objects whose
+    /// content the next run needs and the trace lacks.
+    stale: FxHashMap<VariableId, Vec<Reference>>,
+}
+
+impl Part {
+    pub fn new(output: Output) -> Self {
+        Self {
+            output,
+            numbers: FxHashMap::default(),
+            stale: FxHashMap::default(),
+        }
+    }
+
+    /// Writes the calls that bring a replay to where the application is.
+    pub fn open(&mut self, set_up: &SetUp) -> io::Result<()> {
+        for (call, outcome) in set_up.calls() {
+            let number = self.output.begin(call.clone())?;
+            if let Some(outcome) = outcome {
+                self.output.end(number, outcome.clone())?;
+            }
+        }
+        self.stale = set_up.unsaved().collect();
+        (set_up.released().into_iter()).try_for_each(|variable| self.output.release(variable))
+    }
+
+    pub fn begin(&mut self, number: u64, call: &Call, set_up: &SetUp) -> io::Result<()> {
+        if self.stale.is_empty() || self.admits(call, set_up)? {
+            let own = self.output.begin(call.clone())?;
+            self.numbers.insert(number, own);
+        }
+        Ok(())
+    }
+
+    pub fn end(&mut self, number: u64, outcome: Option<&Outcome>) -> io::Result<()> {
+        match self.numbers.remove(&number).zip(outcome) {
+            Some((own, outcome)) => self.output.end(own, outcome.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns false for a read of what a run that is left out has computed, and notes a gap where
+    /// a call needs such data.
+    fn admits(&mut self, call: &Call, set_up: &SetUp) -> io::Result<bool> {
+        let unit = call.receiver.and_then(|object| set_up.unit_of(object));
+        let unsaved = unit.and_then(|unit| self.stale.get_mut(&unit));
+        let lost = match (call.method.effect, unsaved) {
+            (Effect::Reads, Some(_)) => {
+                let is_space = |argument| matches!(argument, &Value::Space(_));
+                return Ok(!call.arguments.iter().any(is_space));
+            }
+            (Effect::Sets, Some(unsaved)) if call.input().is_some() => {
+                unsaved.retain(|&object| Some(object) != call.receiver);
+                None
+            }
+            (Effect::Runs(_), Some(_)) => {
+                let unsaved = unit.and_then(|unit| self.stale.remove(&unit));
+                unsaved.and_then(|unsaved| unsaved.first().copied())
+            }
+            (Effect::Moves, _) => mentions(call).into_iter().find(|&object| {
+                (set_up.unit_of(object)).is_some_and(|unit| self.stale.contains_key(&unit))
+            }),
+            _ => None,
+        };
+        if let Some(name) = lost.map(|object| set_up.name_of(object)) {
+            let gap = format!(
+                "{name} carries state from a run that the trace leaves out, so its runs cannot be \
+                 reproduced: record from run 0"
+            );
+            self.output.note(&Note::new(Note::GAP, Value::Text(gap)))?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,279 @@
+//! Takes calls as data, names their results, and passes them on to the files.
+
+use std::collections::VecDeque;
+use std::io;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::call::{Call, Event, Note, Outcome, Variable};
+use crate::excerpt::{Excerpt, Keep};
+use crate::file::{Output, claim, content_hash};
+use crate::schema::Method;
+use crate::value::{Data, Reference, Value, VariableId};
+
+/// How many of the buffers that calls returned last are recognized when they are passed on.
+const BUFFER_LIMIT: usize = 64;
+
+/// A trace that is being written. Whatever a method has written survives the death of the process.
+///
+/// A trace is whole only after [`Writer::finish`]; dropping the writer leaves it marked as cut off.
+/// After an error the trace says why it stopped, and takes nothing more.
+pub struct Writer {
+    path: PathBuf,
+    target: Target,
+    /// How many variables have been named in all, and with each stem.
+    variables: (u64, FxHashMap<String, u64>),
+    /// The buffers that calls have returned, each with its content hash, the latest first.
+    buffers: VecDeque<(u128, VariableId)>,
+}
+
+enum Target {
+    /// Every call goes to one trace.
+    Whole(Box<Output>),
+    /// Some runs are left out.
+    Excerpt(Box<Excerpt>),
+}
+
+/// A call that has begun and whose outcome is not written yet.
+#[derive(Debug)]
+pub struct Pending {
+    number: u64,
+    result: Option<VariableId>,
+}
+
+impl Writer {
+    /// Starts a trace in `folder`. A finished trace that is there moves to `earlier-N/`. If another
+    /// process is writing there, the new trace goes to `process-N/`.
+    pub fn create(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::keeping(folder, &Keep::default())
+    }
+
+    /// Starts a trace, as [`Writer::create`] does, that holds only part of what it is given.
+    pub fn keeping(folder: impl AsRef<Path>, keep: &Keep) -> Result<Self, Error> {
+        Self::start(folder.as_ref(), "", keep)
+    }
+
+    pub(crate) fn start(folder: &Path, prefix: &str, keep: &Keep) -> Result<Self, Error> {
+        let start = || {
+            let (place, _turn) = claim(folder, prefix)?;
+            let mut output = Output::draft(&place, keep.max_size)?;
+            output.install()?;
+            Ok(Self {
+                path: place.shown.clone(),
+                target: match keep.leaves_out_runs() {
+                    true => Target::Excerpt(Box::new(Excerpt::new(output, place, keep.clone()))),
+                    false => Target::Whole(Box::new(output)),
+                },
+                variables: Default::default(),
+                buffers: VecDeque::new(),
+            })
+        };
+        start().map_err(Error::io(folder))
+    }
+
+    /// The path of its `trace_bin.bin`.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Gives `call` a variable with the next free name, if its method returns something that
+    /// needs one. Calls that come from another trace have theirs already.
+    pub fn name_result(&mut self, call: &mut Call) {
+        call.result = call.method.variable_stem(&call.arguments).map(|stem| {
+            let (total, counts) = &mut self.variables;
+            let count = counts.entry(stem.to_owned()).or_default();
+            let variable = Variable {
+                id: VariableId(*total),
+                name: format!("{stem}_{count}"),
+            };
+            (*total, *count) = (*total + 1, *count + 1);
+            variable
+        });
+    }
+
+    /// Writes an event whole.
+    pub fn write(&mut self, event: Event) -> Result<(), Error> {
+        match event {
+            Event::Call(call, Some(outcome)) => {
+                let pending = self.begin(call)?;
+                self.end(pending, outcome)
+            }
+            Event::Call(call, None) => {
+                let Pending { number, .. } = self.begin(call)?;
+                self.attempt(|target| match target {
+                    Target::Whole(_) => Ok(()),
+                    Target::Excerpt(excerpt) => excerpt.end(number, None),
+                })
+            }
+            Event::Release(variable) => {
+                self.buffers.retain(|buffer| buffer.1 != variable);
+                self.attempt(|target| match target {
+                    Target::Whole(output) => output.release(variable),
+                    Target::Excerpt(excerpt) => excerpt.release(variable),
+                })
+            }
+        }
+    }
+
+    /// Writes a call that is about to run.
+    pub fn begin(&mut self, mut call: Call) -> Result<Pending, Error> {
+        for argument in &mut call.arguments {
+            self.refer_to_buffers(argument);
+        }
+        let result = call.result.as_ref().map(|variable| variable.id);
+        let number = self.attempt(|target| match target {
+            Target::Whole(output) => output.begin(call),
+            Target::Excerpt(excerpt) => excerpt.begin(call),
+        })?;
+        Ok(Pending { number, result })
+    }
+
+    /// Writes how a call ended.
+    pub fn end(&mut self, pending: Pending, outcome: Outcome) -> Result<(), Error> {
+        self.end_with(Output::end, pending, outcome)
+    }
+
+    /// Writes a fact about the whole trace.
+    pub fn note(&mut self, topic: &str, value: Value) -> Result<(), Error> {
+        let note = Note::new(topic, value);
+        self.attempt(|target| match target {
+            Target::Whole(output) => output.note(&note),
+            Target::Excerpt(excerpt) => excerpt.note(note),
+        })
+    }
+
+    /// The objects in which the runs of `object` carry state, while that may have to be saved.
+    pub fn carried_by(&self, object: Reference) -> Vec<Reference> {
+        match &self.target {
+            Target::Whole(_) => Vec::new(),
+            Target::Excerpt(excerpt) => excerpt.carried_by(object),
+        }
+    }
+
+    /// Says what the run that ends next leaves in `object`: what calling `write` on it with
+    /// `content` would set. A trace that starts after that run makes the call.
+    pub fn save_state(&mut self, write: &'static Method, object: Reference, content: &[u8]) {
+        if let Target::Excerpt(excerpt) = &mut self.target {
+            let content = Value::Data(Data::Inline(Bytes::copy_from_slice(content)));
+            excerpt.save_state(Call::new(write, Some(object), vec![content]));
+        }
+    }
+
+    /// Whether the runs that it keeps are over, so that the trace is whole and takes no more calls.
+    pub fn is_done(&self) -> bool {
+        matches!(&self.target, Target::Excerpt(excerpt) if excerpt.is_done())
+    }
+
+    /// Marks the trace as whole, and closes it.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.attempt(|target| match target {
+            Target::Whole(output) => output.finish(),
+            Target::Excerpt(excerpt) => excerpt.finish(),
+        })
+    }
+
+    pub(crate) fn wants_state(&self) -> bool {
+        matches!(self.target, Target::Excerpt(_))
+    }
+
+    /// Takes in a buffer of a live call, with no copy in between where it can.
+    #[inline]
+    pub(crate) fn store(&mut self, bytes: &[u8]) -> Result<Data, Error> {
+        self.attempt(|target| match target {
+            Target::Whole(output) => output.store(bytes),
+            Target::Excerpt(_) => Ok(Data::Inline(Bytes::copy_from_slice(bytes))),
+        })
+    }
+
+    /// [`Writer::store`] for the data inside `value`.
+    pub(crate) fn store_within(&mut self, value: &mut Value) -> Result<(), Error> {
+        self.refer_to_buffers(value);
+        self.attempt(|target| match target {
+            Target::Whole(output) => output.store_within(value),
+            Target::Excerpt(_) => Ok(()),
+        })
+    }
+
+    /// [`Writer::begin`] for a call whose data went through [`Writer::store`].
+    #[inline]
+    pub(crate) fn begin_live(
+        &mut self,
+        call: &mut Call,
+        location: &'static Location,
+    ) -> Result<Pending, Error> {
+        let number = self.attempt(|target| match target {
+            Target::Whole(output) => output.begin_live(call, location),
+            Target::Excerpt(excerpt) => {
+                call.source = Some(location.into());
+                excerpt.begin(call.clone())
+            }
+        })?;
+        let result = call.result.as_ref().map(|variable| variable.id);
+        Ok(Pending { number, result })
+    }
+
+    /// [`Writer::end`] for an outcome whose outputs went through [`Writer::store`].
+    #[inline]
+    pub(crate) fn end_live(&mut self, pending: Pending, outcome: Outcome) -> Result<(), Error> {
+        self.end_with(Output::end_live, pending, outcome)
+    }
+
+    #[inline]
+    fn end_with(
+        &mut self,
+        end: impl FnOnce(&mut Output, u64, Outcome) -> io::Result<()>,
+        Pending { number, result }: Pending,
+        outcome: Outcome,
+    ) -> Result<(), Error> {
+        if let (Ok(Value::Data(data)), Some(variable)) = (&outcome.result, result)
+            && let Some(bytes) = data.bytes()
+        {
+            self.buffers.push_front((content_hash(bytes), variable));
+        }
+        self.attempt(|target| match target {
+            Target::Whole(output) => end(output, number, outcome),
+            Target::Excerpt(excerpt) => excerpt.end(number, Some(outcome)),
+        })?;
+        match self.buffers.get(BUFFER_LIMIT) {
+            // Nothing tells when the application drops a buffer. Another trace has its own releases.
+            Some(&(_, oldest)) if self.variables.0 > 0 => self.write(Event::Release(oldest)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A field that holds what an earlier call returned becomes a reference to that, so that a
+    /// replay uses what its own call returns.
+    fn refer_to_buffers(&self, value: &mut Value) {
+        if self.buffers.is_empty() || !matches!(value, Value::Record(_)) {
+            return;
+        }
+        _ = value.visit_leaves(&mut |leaf| -> Result<(), ()> {
+            if let Value::Data(data) = leaf
+                && let Some(hash) = data.bytes().map(|bytes| content_hash(bytes))
+                && let Some(buffer) = self.buffers.iter().find(|buffer| buffer.0 == hash)
+            {
+                *leaf = Value::Object(buffer.1.into());
+            }
+            Ok(())
+        });
+    }
+
+    /// Runs `write`, and stops the trace if it fails.
+    #[inline]
+    fn attempt<T>(&mut self, write: impl FnOnce(&mut Target) -> io::Result<T>) -> Result<T, Error> {
+        write(&mut self.target).map_err(|cause| self.stop(cause))
+    }
+
+    #[cold]
+    fn stop(&mut self, cause: io::Error) -> Error {
+        match &mut self.target {
+            Target::Whole(output) => output.stop(&cause),
+            Target::Excerpt(excerpt) => excerpt.stop(&cause),
+        }
+        Error::io(&self.path)(cause)
+    }
+}
