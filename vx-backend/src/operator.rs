@@ -14,6 +14,40 @@ use crate::kernel::{Inputs, Outputs, Shape, Specs};
 use crate::{DataType, Result, registry};
 
 /// An operation. Its type is a struct of its parameters that derives `Traceable`.
+///
+/// ```
+/// use vx_backend::kernel::{Inputs, Outputs, Shape, Specs};
+/// use vx_backend::{Operator, Result, Signature};
+/// use vxtrace_tracer::Traceable;
+///
+/// #[derive(Clone, Debug, Traceable)]
+/// struct Cube;
+///
+/// impl Operator for Cube {
+///     fn signature(&self) -> Signature {
+///         Signature::UNARY
+///     }
+///
+///     fn infer(&self, inputs: &Specs, _outputs: &Specs) -> Result<Vec<Shape>> {
+///         Ok(vec![inputs[0].shape.clone()])
+///     }
+///
+///     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+///         outputs[0].map_from(&inputs[0], |value| value * value * value);
+///         Ok(())
+///     }
+/// }
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// # let spec = |attribute| TensorSpec::new(DataType::Float32, [2], attribute);
+/// # let output = graph.create_tensor(&spec(Output))?;
+///
+/// let input = graph.create_tensor_from(&spec(Input), &[2.0f32, -3.0])?;
+/// graph.create_operation(Cube).bind(&[&input], &[&output])?;
+/// graph.run()?;
+/// assert_eq!(output.to_vec::<f32>()?, [8.0, -27.0]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 pub trait Operator: ToValue + Any + Debug + Send + Sync {
     /// The operands that it takes. They are checked before the other methods are called.
     fn signature(&self) -> Signature;

@@ -96,6 +96,15 @@ pub fn all() -> Vec<Entry> {
 }
 
 /// The operation of this name or synonym.
+///
+/// ```
+/// use vx_backend::registry;
+///
+/// assert_eq!(registry::find("Dense")?.name(), "FullyConnected");
+/// let error = registry::find("Sofmtax").unwrap_err();
+/// assert!(error.to_string().ends_with("did you mean Softmax?"));
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 pub fn find(name: &str) -> Result<Entry> {
     let table = table();
     if let Some(entry) = table.get(name) {

@@ -12,6 +12,15 @@ pub(crate) const RANK_LIMIT: usize = 8;
 const BYTE_LIMIT: u64 = u32::MAX as u64;
 
 /// How a tensor's integers stand for real values. The default is not quantized.
+///
+/// ```
+/// use vx_backend::Quantization;
+///
+/// let of_weights = Quantization::per_channel(3, vec![0.5, 0.25]);
+/// assert_eq!((of_weights.scale(1), of_weights.zero_point(1)), (0.25, 0));
+/// assert_eq!(Quantization::dynamic_fixed_point(3).scale(0), 0.125);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Traceable)]
 #[traced(namespace = "tim::vx", normalize = Self::tell_versions_apart)]
 #[traced(new(), new(kind, [scales], [zero_points]), new(kind, fl))]
@@ -146,6 +155,16 @@ impl Quantization {
 }
 
 /// The declaration of a tensor.
+///
+/// ```
+/// use vx_backend::{DataType, Quantization, TensorAttribute, TensorSpec};
+///
+/// let spec = TensorSpec::new(DataType::Uint8, [2, 2], TensorAttribute::Input)
+///     .quantized(Quantization::asymmetric(0.5, 10));
+/// assert_eq!((spec.to_string(), spec.byte_size()), ("uint8[2, 2]".into(), 4));
+/// assert_eq!(spec.quantize(&[-99.0, 0.0, 1.0, 1.3])?, [0, 10, 12, 13]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Traceable)]
 #[traced(namespace = "tim::vx", new(data_type, shape, attribute; quantization), new())]
 pub struct TensorSpec {

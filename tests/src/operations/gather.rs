@@ -175,7 +175,7 @@ fn scatter_update(rng: &mut Rng) -> Problem {
     });
     let expected = moved(rng, &input, expected);
     Problem::new(ops::ScatterND_ONNX_V16 { reduction })
-        .driver_unsupported(reduction != None, "reductions came with TIM-VX 1.2.22")
+        .driver_unsupported(reduction != None, "reductions need a newer TIM-VX")
         .input(input)
         .input(tuples.indices())
         .input(updates)

@@ -64,7 +64,7 @@ pub(super) fn unary(
 }
 
 fn newer(problem: Problem) -> Problem {
-    problem.driver_unsupported(true, "the operation came with TIM-VX 1.2.22")
+    problem.driver_unsupported(true, "the operation needs a newer TIM-VX")
 }
 
 /// Rounds multiples of a quarter, so that whole numbers and ties are common.

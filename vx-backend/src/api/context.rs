@@ -9,6 +9,16 @@ use crate::Result;
 use crate::device::{self, Device, Identity};
 
 /// An open device, on which graphs are created.
+///
+/// ```
+/// use vx_backend::{CompileOption, Context};
+///
+/// let context = Context::on("cpu")?;
+/// let graph = context.create_graph_with(&CompileOption { relax_mode: true });
+/// assert!(graph.operations().is_empty());
+/// assert!(Context::on("gpu").is_err());
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Handle)]
 #[traced(namespace = "tim::vx", variable = "ctx")]
 pub struct Context {

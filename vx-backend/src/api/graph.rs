@@ -28,6 +28,28 @@ pub struct CompileOption {
 }
 
 /// Tensors, and the operations between them. It lives as long as any handle to a part of it.
+///
+/// ```
+/// use vx_backend::TensorAttribute::{Constant, Input, Output};
+/// use vx_backend::{Context, DataType::Float32, TensorSpec, ops};
+///
+/// let graph = Context::on("cpu")?.create_graph();
+/// let spec = |attribute| TensorSpec::new(Float32, [2], attribute);
+/// let input = graph.create_tensor(&spec(Input))?;
+/// let offset = graph.create_tensor_from(&spec(Constant), &[1.0f32, -1.0])?;
+/// let sum = graph.create_tensor(&TensorSpec::transient(Float32))?;
+/// let output = graph.create_tensor(&spec(Output))?;
+/// graph.create_operation(ops::Add).bind(&[&input, &offset], &[&sum])?;
+/// graph.create_operation(ops::Relu).bind(&[&sum], &[&output])?;
+/// graph.compile()?;
+///
+/// for (frame, expected) in [([0.0f32, 0.0], [1.0, 0.0]), ([-3.0, 3.0], [0.0, 2.0])] {
+///     input.copy_data_to_tensor(&frame)?;
+///     graph.run()?;
+///     assert_eq!(output.to_vec::<f32>()?, expected);
+/// }
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Handle)]
 #[traced(namespace = "tim::vx")]
 pub struct Graph {
@@ -143,12 +165,43 @@ impl Graph {
     }
 
     /// Checks the graph and prepares it for the device. Constants are fixed from here on.
+    ///
+    /// ```
+    /// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+    /// # let graph = Context::on("cpu")?.create_graph();
+    /// let tensor = |size, role| graph.create_tensor(&TensorSpec::new(DataType::Int8, [size], role));
+    /// let (a, b, sum) = (tensor(2, Input)?, tensor(3, Input)?, tensor(3, Output)?);
+    /// graph.create_operation(ops::Add).bind(&[&a, &b], &[&sum])?;
+    ///
+    /// let message = graph.compile().unwrap_err().to_string();
+    /// assert!(message.starts_with("Add_0") && message.contains("do not broadcast"));
+    /// # Ok::<(), vx_backend::Error>(())
+    /// ```
     #[traced(effect = Prepares)]
     pub fn compile(&self) -> Result<()> {
         self.carry_out(Job::Compile)
     }
 
     /// Compiles the graph to bytes that [`ops::NBG`](crate::ops::NBG) runs on the same device.
+    ///
+    /// ```
+    /// # use vx_backend::{Context, DataType, Op, TensorAttribute::*, TensorSpec, ops};
+    /// let context = Context::on("cpu")?;
+    /// let graph_of = |op: Op| {
+    ///     let graph = context.create_graph();
+    ///     let spec = |attribute| TensorSpec::new(DataType::Int8, [2], attribute);
+    ///     let input = graph.create_tensor_from(&spec(Input), &[1i8, -2])?;
+    ///     let output = graph.create_tensor(&spec(Output))?;
+    ///     graph.create_operation(op).bind(&[&input], &[&output])?;
+    ///     vx_backend::Result::<_>::Ok(graph)
+    /// };
+    /// let binary = graph_of(ops::Neg.into())?.compile_to_binary()?;
+    ///
+    /// let graph = graph_of(ops::NBG { binary, input_count: 1, output_count: 1 }.into())?;
+    /// graph.run()?;
+    /// assert_eq!(graph.outputs_tensor()[0].to_vec::<i8>()?, [-1, 2]);
+    /// # Ok::<(), vx_backend::Error>(())
+    /// ```
     #[traced(variable = "nbg", effect = Reads)]
     pub fn compile_to_binary(&self) -> Result<Bytes> {
         self.shared

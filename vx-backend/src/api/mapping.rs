@@ -8,6 +8,18 @@ use crate::{Element, Result};
 
 /// The elements of an input or output, as they were when it was mapped. What is written to them
 /// reaches the tensor, as one recorded copy, when the mapping is unmapped or dropped.
+///
+/// ```
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// let input = graph.create_tensor(&TensorSpec::new(DataType::Uint8, [3], Input))?;
+///
+/// let mut pixels = input.map::<u8>()?;
+/// pixels[1] = 255;
+/// pixels.unmap()?;
+/// assert_eq!(input.to_vec::<u8>()?, [0, 255, 0]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Mapping<T: Element> {
     tensor: Tensor,

@@ -9,6 +9,22 @@ use memmap2::MmapOptions;
 use crate::{Buffer, Element, Result};
 
 /// A buffer that the application shares with tensors. Clones are handles to the same bytes.
+///
+/// ```
+/// # use vx_backend::SharedBuffer;
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// let spec = |attribute| TensorSpec::new(DataType::Int8, [2], attribute);
+/// let (frame, result) = (SharedBuffer::zeroed(2)?, SharedBuffer::zeroed(2)?);
+/// let input = graph.create_io_tensor(&spec(Input), &frame)?;
+/// let output = graph.create_io_tensor(&spec(Output), &result)?;
+/// graph.create_operation(ops::Neg).bind(&[&input], &[&output])?;
+///
+/// frame.with(|values: &mut [i8]| values[1] = 3);
+/// graph.run()?;
+/// assert_eq!(result.to_vec::<i8>(), [0, -3]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct SharedBuffer(Arc<Mutex<Buffer>>);
 

@@ -7,6 +7,22 @@ use crate::model::{OperationId, OperationNode, Policy};
 use crate::{Op, OverflowPolicy, Result, RoundType, RoundingPolicy};
 
 /// An operation of a [`Graph`]. Operands take their places in the order in which they are bound.
+///
+/// ```
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// let spec = |shape: [u32; 4], role| TensorSpec::new(DataType::Float32, shape, role);
+/// let row = graph.create_tensor_from(&spec([4, 1, 1, 1], Input), &[1.0f32, 2.0, 4.0, 8.0])?;
+/// let weights = graph.create_tensor_from(&spec([2, 1, 1, 1], Constant), &[-1.0f32, 1.0])?;
+/// let steps = graph.create_tensor(&spec([2, 1, 1, 1], Output))?;
+///
+/// let convolution = graph.create_operation(ops::Conv2d { stride: [2, 1], ..Default::default() });
+/// convolution.bind(&[&row, &weights], &[&steps])?;
+/// graph.run()?;
+/// assert_eq!(convolution.name(), "Conv2d_0");
+/// assert_eq!(steps.to_vec::<f32>()?, [1.0, 4.0]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug, Handle)]
 #[traced(namespace = "tim::vx")]
 pub struct Operation {

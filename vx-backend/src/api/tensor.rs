@@ -11,6 +11,20 @@ use crate::model::{TensorId, TensorNode};
 use crate::{Buffer, DataType, Element, Quantization, Result, TensorAttribute, TensorSpec};
 
 /// A tensor of a [`Graph`].
+///
+/// ```
+/// # use vx_backend::Quantization;
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// let spec = TensorSpec::new(DataType::Uint8, [3], Input);
+/// let tensor = graph.create_tensor(&spec.quantized(Quantization::asymmetric(0.5, 128)))?;
+///
+/// tensor.copy_data_to_tensor(&[126u8, 128, 131])?;
+/// assert_eq!(tensor.to_vec::<u8>()?, [126, 128, 131]);
+/// assert_eq!(tensor.to_f32()?, [-1.0, 0.0, 1.5]);
+/// assert!(tensor.copy_data_to_tensor(&[1.0f32, 2.0, 3.0]).is_err());
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug, Handle)]
 #[traced(namespace = "tim::vx")]
 pub struct Tensor {

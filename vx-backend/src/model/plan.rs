@@ -5,6 +5,20 @@ use crate::kernel::{Operands, Shape, Specs, TensorInfo};
 use crate::{Error, OverflowPolicy, Port, Result, RoundingPolicy, TensorAttribute, TensorSpec};
 
 /// A graph that is ready to run.
+///
+/// ```
+/// # use vx_backend::model::Plan;
+/// # use vx_backend::{Context, DataType, TensorAttribute::*, TensorSpec, ops};
+/// # let graph = Context::on("cpu")?.create_graph();
+/// let input = graph.create_tensor(&TensorSpec::new(DataType::Float32, [2, 3], Input))?;
+/// let turned = graph.create_tensor(&TensorSpec::transient(DataType::Float32))?;
+/// let transpose = ops::Transpose { perm: vec![1, 0] };
+/// graph.create_operation(transpose).bind(&[&input], &[&turned])?;
+///
+/// let plan = Plan::new(graph.model())?;
+/// assert_eq!(plan.model[turned.id()].spec.shape, [3, 2]);
+/// # Ok::<(), vx_backend::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// The graph as it was compiled. Transient tensors have their inferred shapes, and bias scales

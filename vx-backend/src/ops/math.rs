@@ -183,12 +183,12 @@ unary!(LogicalNot, |_, x| f64::from(x == 0.0), types: TRUTH_TYPES);
 pub struct Sin;
 unary!(Sin, |_, x| libm::sin(x));
 
-/// The cosine. From TIM-VX 1.2.22 on.
+/// The cosine. From TIM-VX 1.2.2 on.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Cos;
 unary!(Cos, |_, x| libm::cos(x));
 
-/// The tangent. From TIM-VX 1.2.22 on.
+/// The tangent. From TIM-VX 1.2.2 on.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Tan;
 unary!(Tan, |_, x| libm::tan(x));

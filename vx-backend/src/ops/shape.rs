@@ -16,20 +16,27 @@ pub(super) const OPERATIONS: &[Entry] = &[
 ];
 
 /// Implements [`Operator`] for an operation whose method `view` returns the shape of its output,
-/// and the walk over its input that fills it.
+/// and the walk over its input that fills it. The long form is for a view that also depends on the
+/// declared output.
 macro_rules! viewing {
     ($name:ident) => {
+        viewing!($name, |op, input, _| op.view(input));
+    };
+    ($name:ident, |$op:ident, $input:ident, $declared:pat_param| $view:expr) => {
         impl Operator for $name {
             fn signature(&self) -> Signature {
                 Signature::UNARY
             }
 
-            fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
-                Ok(vec![self.view(&inputs[0])?.0])
+            fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
+                let ($op, $input, $declared) = (self, &inputs[0], &outputs[0]);
+                Ok(vec![$view?.0])
             }
 
             fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-                outputs[0].copy_view(&inputs[0], &self.view(&inputs[0])?.1)
+                let ($op, $input, $declared) = (self, &inputs[0], &outputs[0]);
+                let (_, view) = $view?;
+                outputs[0].copy_view(&inputs[0], &view)
             }
         }
     };

@@ -94,7 +94,7 @@ pub fn squared_difference(b: &mut Builder, node: &Node) -> Result<Value> {
     b.rearrange(ops::Square, &difference)
 }
 
-/// TIM-VX has `Cos` only from version 1.2.22 on.
+/// TIM-VX has `Cos` only from version 1.2.2 on.
 pub fn cos(b: &mut Builder, node: &Node) -> Result<Value> {
     let angle = b.convert(node.input(0)?, &Encoding::float())?;
     let shifted = b.rearrange(

@@ -7,6 +7,30 @@ use super::{Convolution, Convolves, WEIGHTED, convolves};
 use crate::kernel::Specs;
 use crate::{DataLayout, PadType, Result};
 
+/// Implements [`Convolves`] for a struct with the fields `padding`, `input_layout` and `kernel_layout`.
+macro_rules! forward {
+    ($name:ident, |$op:ident| $stride:expr, $dilation:expr, $pad:expr, $groups:expr) => {
+        convolves!($name, WEIGHTED.wrapping());
+
+        impl Convolves for $name {
+            fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+                let $op = self;
+                let geometry = Geometry {
+                    stride: &$stride,
+                    pad: &$pad,
+                    motion: Motion::Forward {
+                        padding: self.padding,
+                        dilation: &$dilation,
+                    },
+                    groups: $groups,
+                    layouts: [self.input_layout, self.kernel_layout],
+                };
+                geometry.resolve(inputs, declared)
+            }
+        }
+    };
+}
+
 /// Convolves `[W, C, N]` with weights `[W, Ic, Oc]`, and adds a bias.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 #[traced(new(padding, stride, dilation; multiplier, input_layout, kernel_layout))]
@@ -37,23 +61,13 @@ pub struct Conv1d {
     #[traced(default = DataLayout::WIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv1d, WEIGHTED.wrapping());
-
-impl Convolves for Conv1d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &[self.stride],
-            pad: &self.pad,
-            motion: Motion::Forward {
-                padding: self.padding,
-                dilation: &[self.dilation],
-            },
-            groups: Groups::Multiplier(self.multiplier),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+forward!(
+    Conv1d,
+    |op| [op.stride],
+    [op.dilation],
+    op.pad,
+    Groups::Multiplier(op.multiplier)
+);
 
 /// Convolves `[W, H, C, N]` with weights `[W, H, Ic, Oc]`, and adds a bias. Depthwise weights are
 /// `[W, H, C * multiplier, 1]`.
@@ -86,23 +100,13 @@ pub struct Conv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv2d, WEIGHTED.wrapping());
-
-impl Convolves for Conv2d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &self.stride,
-            pad: &self.pad,
-            motion: Motion::Forward {
-                padding: self.padding,
-                dilation: &self.dilation,
-            },
-            groups: Groups::Multiplier(self.multiplier),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+forward!(
+    Conv2d,
+    |op| op.stride,
+    op.dilation,
+    op.pad,
+    Groups::Multiplier(op.multiplier)
+);
 
 /// Convolves `[W, H, D, C, N]` with weights `[W, H, D, Ic, Oc]`, and adds a bias.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -134,23 +138,13 @@ pub struct Conv3d {
     #[traced(default = DataLayout::WHDIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(Conv3d, WEIGHTED.wrapping());
-
-impl Convolves for Conv3d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &unsigned("stride", self.stride)?,
-            pad: &unsigned("pad", self.pad)?,
-            motion: Motion::Forward {
-                padding: self.padding,
-                dilation: &unsigned("dilation", self.dilation)?,
-            },
-            groups: Groups::Multiplier(self.multiplier),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+forward!(
+    Conv3d,
+    |op| unsigned("stride", op.stride)?,
+    unsigned("dilation", op.dilation)?,
+    unsigned("pad", op.pad)?,
+    Groups::Multiplier(op.multiplier)
+);
 
 fn unsigned<const N: usize>(name: &str, values: [i32; N]) -> Result<[u32; N]> {
     ensure!(
@@ -185,23 +179,13 @@ pub struct GroupedConv1d {
     #[traced(default = DataLayout::WIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(GroupedConv1d, WEIGHTED.wrapping());
-
-impl Convolves for GroupedConv1d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &[self.stride],
-            pad: &self.pad,
-            motion: Motion::Forward {
-                padding: self.padding,
-                dilation: &[self.dilation],
-            },
-            groups: Groups::Count(self.group.into()),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+forward!(
+    GroupedConv1d,
+    |op| [op.stride],
+    [op.dilation],
+    op.pad,
+    Groups::Count(op.group.into())
+);
 
 /// A [`Conv2d`] of each group of channels on its own, with weights `[W, H, C / group_number, Oc]`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -228,20 +212,10 @@ pub struct GroupedConv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(GroupedConv2d, WEIGHTED.wrapping());
-
-impl Convolves for GroupedConv2d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &self.strides,
-            pad: &self.pad,
-            motion: Motion::Forward {
-                padding: self.padding,
-                dilation: &self.dilation,
-            },
-            groups: Groups::Count(self.group_number.into()),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+forward!(
+    GroupedConv2d,
+    |op| op.strides,
+    op.dilation,
+    op.pad,
+    Groups::Count(op.group_number.into())
+);

@@ -7,6 +7,29 @@ use super::{Convolution, Convolves, WEIGHTED, convolves};
 use crate::kernel::Specs;
 use crate::{DataLayout, PadType, Result};
 
+/// Implements [`Convolves`] for either of the two, which differ in the number of axes.
+macro_rules! transposed {
+    ($name:ident, |$op:ident| $stride:expr, $output_padding:expr) => {
+        convolves!($name, WEIGHTED);
+
+        impl Convolves for $name {
+            fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+                let $op = self;
+                let geometry = Geometry {
+                    stride: &$stride,
+                    pad: &self.pad,
+                    motion: Motion::Transposed {
+                        output_padding: &$output_padding,
+                    },
+                    groups: Groups::Count(self.group.max(1).into()),
+                    layouts: [self.input_layout, self.kernel_layout],
+                };
+                geometry.resolve(inputs, declared)
+            }
+        }
+    };
+}
+
 /// The transposed convolution of `[W, C, N]` with weights `[W, Ic, Oc]`, plus a bias.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 #[traced(new(pad_type, stride, output_padding; group, input_layout, kernel_layout))]
@@ -45,22 +68,7 @@ pub struct DeConv1d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(DeConv1d, WEIGHTED);
-
-impl Convolves for DeConv1d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &[self.stride],
-            pad: &self.pad,
-            motion: Motion::Transposed {
-                output_padding: &[self.output_padding],
-            },
-            groups: Groups::Count(self.group.max(1).into()),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+transposed!(DeConv1d, |op| [op.stride], [op.output_padding]);
 
 impl DeConv1d {
     /// TIM-VX's older constructor, which drops the number of channels and the kernel's size.
@@ -126,19 +134,4 @@ pub struct DeConv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-convolves!(DeConv2d, WEIGHTED);
-
-impl Convolves for DeConv2d {
-    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let geometry = Geometry {
-            stride: &self.stride,
-            pad: &self.pad,
-            motion: Motion::Transposed {
-                output_padding: &self.output_padding,
-            },
-            groups: Groups::Count(self.group.max(1).into()),
-            layouts: [self.input_layout, self.kernel_layout],
-        };
-        geometry.resolve(inputs, declared)
-    }
-}
+transposed!(DeConv2d, |op| op.stride, op.output_padding);

@@ -68,7 +68,7 @@ pub enum ScatterReduction {
 #[traced(new(; reduction))]
 #[allow(non_camel_case_types, reason = "the name of the C++ class")]
 pub struct ScatterND_ONNX_V16 {
-    /// What an update does. Before TIM-VX 1.2.22 it always replaces.
+    /// What an update does. Before TIM-VX 1.2.2 it always replaces.
     pub reduction: ScatterReduction,
 }
 

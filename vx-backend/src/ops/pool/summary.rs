@@ -76,14 +76,7 @@ impl Pool1d {
         round_type: RoundType,
         layout: DataLayout,
     ) -> Self {
-        Self {
-            pool_type,
-            ksize: input_size,
-            stride: input_size,
-            round_type,
-            layout,
-            ..Self::default()
-        }
+        Self::adaptive(pool_type, input_size, 1, round_type, layout)
     }
 
     /// Pools a width of `input_size` into `output_size` values, with windows of one size.
@@ -155,14 +148,7 @@ impl Pool2d {
         round_type: RoundType,
         layout: DataLayout,
     ) -> Self {
-        Self {
-            pool_type,
-            ksize: input_size,
-            stride: input_size,
-            round_type,
-            layout,
-            ..Self::default()
-        }
+        Self::adaptive(pool_type, input_size, [1, 1], round_type, layout)
     }
 
     /// Pools a plane of `input_size` into one of `output_size`, with windows of one size.

@@ -3,28 +3,8 @@
 use vxtrace_tracer::Traceable;
 
 use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided, TensorInfo};
-use crate::ops::shape::{at_least_a_vector, one_per_dimension, positive};
+use crate::ops::shape::{at_least_a_vector, one_per_dimension, positive, viewing};
 use crate::{Operator, Result, Signature};
-
-/// Implements [`Operator`] for an operation whose view also depends on its declared output.
-macro_rules! slicing {
-    ($name:ident) => {
-        impl Operator for $name {
-            fn signature(&self) -> Signature {
-                Signature::UNARY
-            }
-
-            fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
-                Ok(vec![self.view(&inputs[0], &outputs[0])?.0])
-            }
-
-            fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-                let (_, view) = self.view(&inputs[0], &outputs[0])?;
-                outputs[0].copy_view(&inputs[0], &view)
-            }
-        }
-    };
-}
 
 /// Takes `start..start + length` along each dimension.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -39,7 +19,7 @@ pub struct Slice {
     /// The distance between the indices taken along each dimension. With none, it is 1.
     pub step: Vec<i32>,
 }
-slicing!(Slice);
+viewing!(Slice, |op, input, declared| op.view(input, declared));
 
 impl Slice {
     fn view(&self, input: &TensorInfo, output: &TensorInfo) -> Result<(Shape, Strided)> {
@@ -87,23 +67,7 @@ impl Slice {
 /// describe the outermost dimensions, and the others are taken whole. Where a range is empty, the
 /// driver takes as many indices as the declared output has, and so does `cpu`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
-#[traced(new(
-    begin_dims,
-    end_dims,
-    stride_dims,
-    begin_mask,
-    end_mask,
-    shrink_axis_mask
-))]
-#[traced(new(
-    begin_dims,
-    end_dims,
-    stride_dims,
-    begin_mask,
-    end_mask,
-    shrink_axis_mask,
-    new_axis_mask
-))]
+#[traced(new(begin_dims, end_dims, stride_dims, begin_mask, end_mask, shrink_axis_mask; new_axis_mask))]
 pub struct StridedSlice {
     /// The first index along each dimension. A negative one counts from the end.
     pub begin_dims: Vec<i32>,
@@ -120,7 +84,7 @@ pub struct StridedSlice {
     /// The dimensions of size 1 that are inserted.
     pub new_axis_mask: i32,
 }
-slicing!(StridedSlice);
+viewing!(StridedSlice, |op, input, declared| op.view(input, declared));
 
 impl StridedSlice {
     fn view(&self, input: &TensorInfo, output: &TensorInfo) -> Result<(Shape, Strided)> {

@@ -38,7 +38,7 @@ fn one_is_described_under_any_of_its_names() {
 #[test]
 fn the_manuals_page_is_current() {
     let is_current =
-        run(&[&"ops", &"--markdown"]).stdout == include_str!("../../docs/operations.md");
+        run(&[&"ops", &"--markdown"]).stdout == include_str!("../../../docs/operations.md");
     assert!(
         is_current,
         "run `cargo run -p vxtrace -- ops --markdown > docs/operations.md`"

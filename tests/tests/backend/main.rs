@@ -1,0 +1,11 @@
+//! The API and the operations of `vx-backend`.
+
+mod catalog;
+mod constructors;
+mod graph;
+mod movement;
+mod operations;
+mod registry;
+mod rounding;
+mod shared_memory;
+mod validation;
