@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use vx_backend::{
     API, Context, DataType, Graph, Quantization, Result, Tensor, TensorAttribute, TensorSpec, ops,
 };
+use vxtrace::session::Action;
 use vxtrace_tracer::{Event, Form, PlayError, Player, Recorder, Trace};
 
 /// The weights of the sample's convolution.
@@ -143,7 +144,7 @@ impl Recording {
             let Event::Call(call, _) = event.unwrap_or_else(|error| panic!("{error}")) else {
                 continue;
             };
-            if call.receiver.is_none() {
+            if Action::of(&call) == Action::Open {
                 player.substitute(&call, Context::on("cpu")?);
                 continue;
             }

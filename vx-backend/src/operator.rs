@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use vxtrace_tracer::schema::{Family, RecordType, Type};
 use vxtrace_tracer::{
-    Decode, Decoded, Mismatch, Scope, ToValue, Traceable, TraceableRecord, Value,
+    Decode, Decoded, Mismatch, Scope, ToValue, Traceable, TraceableRecord, Value, decode_plain,
 };
 
 use crate::kernel::{Inputs, Outputs, Shape, Specs};
-use crate::{DataType, Result, registry};
+use crate::{DataLayout, DataType, Result, registry};
 
 /// An operation. Its type is a struct of its parameters that derives `Traceable`.
 ///
@@ -191,6 +191,23 @@ impl Op {
     /// Its parameters, if it is a `T`.
     pub fn downcast<T: Operator>(&self) -> Option<&T> {
         (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    /// The same operation as the driver sees it, with every [`DataLayout`] at its default. Only
+    /// `LayoutInference` reads layouts, and it leaves some on operations whose tensors it has
+    /// transposed. It is `None` if that changes nothing.
+    pub fn in_native_layouts(&self) -> Option<Self> {
+        let is_layout = |ty| matches!((ty, DataLayout::TYPE), (Type::Enum(own), Type::Enum(layout)) if own.cpp == layout.cpp);
+        let mut layouts = (self.record.fields.iter())
+            .filter(|field| is_layout(field.ty))
+            .peekable();
+        layouts.peek()?;
+        let (own, defaults) = (self.to_value(), (self.record.default)());
+        let mut native = own.clone();
+        for field in layouts {
+            *native.field_mut(field.name)? = defaults.field(field.name)?.clone();
+        }
+        decode_plain(&native).ok().filter(|_| native != own)
     }
 }
 

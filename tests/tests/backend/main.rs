@@ -3,6 +3,7 @@
 mod catalog;
 mod constructors;
 mod graph;
+mod layouts;
 mod movement;
 mod operations;
 mod registry;

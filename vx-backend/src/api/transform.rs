@@ -35,7 +35,8 @@ impl Transform {
     }
 
     /// States that `result` is what `LayoutInference` made of `source`, and that each of
-    /// `result_tensors` stands for the one in the same place of `source_tensors`.
+    /// `result_tensors` stands for the one in the same place of `source_tensors`. Whatever layouts
+    /// the operations of `result` still name, they compute in the driver's own.
     #[traced(comment)]
     pub fn layout_inference_gave(
         source: &Graph,
@@ -61,7 +62,13 @@ impl Transform {
         let tensors = (source_tensors.iter().zip(result_tensors))
             .map(|(before, after)| Ok((id_in(source, before)?, id_in(result, after)?)))
             .collect::<Result<_>>()?;
-        result.state().layout_source = Some(LayoutSource {
+        let mut state = result.state();
+        for node in &mut state.model.operations {
+            if let Some(native) = node.op.in_native_layouts() {
+                node.op = native;
+            }
+        }
+        state.layout_source = Some(LayoutSource {
             graph: source.clone(),
             tensors,
         });

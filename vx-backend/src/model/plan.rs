@@ -150,7 +150,7 @@ impl Planner {
             self.check_tensor(output)?;
         }
         let mut outputs = self.specs(&node.outputs);
-        let mut shapes = node.op.infer(&inputs, &outputs)?.into_iter();
+        let mut shapes = self.infer(id, &inputs, &outputs)?.into_iter();
         for (place, &output) in node.outputs.iter().enumerate() {
             let shape = shapes.next();
             if let Some(info) = outputs.get_mut(place) {
@@ -174,6 +174,25 @@ impl Planner {
             inputs,
             outputs,
         }))
+    }
+
+    /// Where the shapes fit the driver's own layouts and not those that the operation names, the
+    /// driver's hold: such is a graph from `LayoutInference` that a trace does not mark as one.
+    fn infer(&mut self, id: OperationId, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
+        let fit = |shapes: &Vec<Shape>| {
+            let declared = outputs.get(0).filter(|output| output.rank() > 0);
+            declared.is_none_or(|output| shapes.first() == Some(&output.shape))
+        };
+        let op = &mut self.model[id].op;
+        let as_named = op.infer(inputs, outputs);
+        if !as_named.as_ref().is_ok_and(fit)
+            && let Some(native) = op.in_native_layouts()
+            && let Some(shapes) = native.infer(inputs, outputs).ok().filter(fit)
+        {
+            *op = native;
+            return Ok(shapes);
+        }
+        as_named
     }
 
     fn check_ports(&self, side: &str, ports: &[Port], bound: &[TensorId]) -> Result<()> {

@@ -39,24 +39,8 @@ pub(super) struct Geometry<'a> {
 }
 
 impl Geometry<'_> {
-    /// Only TIM-VX's `LayoutInference` reads the layouts, and it leaves them on the operations
-    /// whose tensors it has transposed. So where the shapes fit the driver's own layouts and not
-    /// the declared ones, the driver's hold.
-    pub fn resolve(self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
-        let layouts = [DataLayout::WHCN, DataLayout::WHIcOc];
-        let native = || Self { layouts, ..self }.in_layouts(inputs, declared).ok();
-        match self.in_layouts(inputs, declared) {
-            Ok(found) if found.shape == declared => Ok(found),
-            Ok(found) => Ok(native()
-                .filter(|native| native.shape == declared)
-                .unwrap_or(found)),
-            Err(error) => native()
-                .filter(|native| declared.is_empty() || native.shape == declared)
-                .ok_or(error),
-        }
-    }
-
-    fn in_layouts(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
+    /// The convolution of these operands. `declared` is the output's shape, or empty.
+    pub fn resolve(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
         let (axes, rank) = (self.stride.len(), inputs[0].rank());
         ensure!(
             rank > axes && rank <= axes + 2,
