@@ -25,6 +25,7 @@
 
 pub mod catalog;
 mod devices;
+pub mod diff;
 mod error;
 pub mod export;
 mod info;
@@ -45,6 +46,7 @@ pub mod watch;
 use std::path::Path;
 
 pub use devices::{Devices, Listed};
+pub use diff::Diff;
 pub use error::{Error, Result};
 pub use export::Export;
 pub use info::Info;

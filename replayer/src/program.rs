@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 use vx_backend::device::Identity;
 use vx_backend::model::{Model, TensorId};
-use vx_backend::{Graph, Source, TensorAttribute};
+use vx_backend::{Bytes, Graph, Source, TensorAttribute};
 use vxtrace_tracer::{Call, Data, Event, Handle, Outcome, Reference, Statement, Trace, Value};
 
 use crate::session::{Action, Played, Session, recorded_device, result_of};
@@ -33,7 +33,7 @@ pub struct Program {
 }
 
 /// A graph of a trace.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RecordedGraph {
     /// Its variable, such as `graph_0`.
     pub name: String,
@@ -46,6 +46,8 @@ pub struct RecordedGraph {
     pub digests: FxHashMap<TensorId, Data>,
     /// Whether the application compiled or ran it.
     pub is_compiled: bool,
+    /// How often the application ran it, or tried to.
+    pub runs: u32,
     /// Whether the application compiled it to a binary.
     pub is_made_binary: bool,
     /// Whether the application gave it to `LayoutInference`.
@@ -53,6 +55,8 @@ pub struct RecordedGraph {
     /// The graph that `LayoutInference` made it from, and each input and output of that graph with
     /// the tensor that stands for it here.
     pub layout_source: Option<(GraphId, Vec<(TensorId, TensorId)>)>,
+    /// What `CompileToBinary` gave for it here, which `NBG` operations of the trace share.
+    pub binaries: Vec<Bytes>,
 }
 
 /// One use of a graph.
@@ -66,6 +70,8 @@ pub struct Step {
     pub line: u64,
     /// Where the application did it.
     pub source: Option<Source>,
+    /// The thread that did it.
+    pub thread: u32,
 }
 
 /// What an application does with a graph.
@@ -86,6 +92,8 @@ pub struct Failure {
     pub call: Call,
     /// The graph that it was about.
     pub graph: Option<GraphId>,
+    /// How often that graph had been run before.
+    pub runs: u32,
     /// What the application was told.
     pub message: String,
 }
@@ -93,8 +101,16 @@ pub struct Failure {
 impl Program {
     /// Reads all of a trace.
     pub fn read(trace: &Trace) -> Result<Self> {
+        let mut steps = Vec::new();
+        let program = Self::read_with(trace, &mut |step| steps.push(step))?;
+        Ok(Self { steps, ..program })
+    }
+
+    /// Reads all of a trace, and hands each step to `take` in place of keeping it.
+    pub fn read_with(trace: &Trace, take: &mut dyn FnMut(Step)) -> Result<Self> {
         let mut reader = Reader {
             trace,
+            take,
             session: Session::inert(trace),
             live: Vec::new(),
             ids: FxHashMap::default(),
@@ -112,6 +128,18 @@ impl Program {
         }
         Ok(reader.finish())
     }
+
+    /// Whether none of its graphs has an operation.
+    pub fn is_empty(&self) -> bool {
+        (self.graphs.iter()).all(|graph| graph.model.operations.is_empty())
+    }
+
+    /// The graph of this trace that `binary`, a parameter of one of its operations, was made from.
+    pub fn source_of(&self, binary: &Bytes) -> Option<GraphId> {
+        let is_shared = |made: &Bytes| made.as_ptr() == binary.as_ptr();
+        let made_it = |graph: &RecordedGraph| graph.binaries.iter().any(is_shared);
+        self.graphs.iter().position(made_it).map(GraphId)
+    }
 }
 
 impl std::ops::Index<GraphId> for Program {
@@ -124,6 +152,7 @@ impl std::ops::Index<GraphId> for Program {
 
 struct Reader<'a> {
     trace: &'a Trace,
+    take: &'a mut dyn FnMut(Step),
     session: Session<'a>,
     live: Vec<Graph>,
     ids: FxHashMap<Graph, GraphId>,
@@ -137,6 +166,7 @@ impl Reader<'_> {
             self.program.failures.push(Failure {
                 call: call.clone(),
                 graph,
+                runs: graph.map_or(0, |graph| self.program[graph].runs),
                 message: message.clone(),
             });
             if matches!(action, Action::Read | Action::Write) {
@@ -157,18 +187,22 @@ impl Reader<'_> {
             }
             _ => {
                 self.build(&mut call, outcome.as_ref(), graph)?;
-                match action {
-                    Action::Run => StepKind::Run,
-                    _ => return Ok(()),
-                }
+                let (Action::Run, Some(graph)) = (action, graph) else {
+                    return Ok(());
+                };
+                self.program.graphs[graph.0].runs += 1;
+                StepKind::Run
             }
         };
-        self.program.steps.extend(graph.map(|graph| Step {
-            graph,
-            kind,
-            line: call.line,
-            source: call.source,
-        }));
+        if let Some(graph) = graph {
+            (self.take)(Step {
+                graph,
+                kind,
+                line: call.line,
+                source: call.source,
+                thread: call.thread,
+            });
+        }
         Ok(())
     }
 
@@ -184,10 +218,16 @@ impl Reader<'_> {
         if digest.is_some() && action == Action::CreateTensor {
             call.arguments[1] = Value::Null;
         }
-        if !(digest.is_some() && action == Action::Write)
-            && let Played::Failed(error) = self.session.play(call, outcome)?
-        {
-            return Err(Error::at(self.trace, call, error));
+        if !(digest.is_some() && action == Action::Write) {
+            match (self.session.play(call, outcome)?, graph) {
+                (Played::Failed(error), _) => return Err(Error::at(self.trace, call, error)),
+                (Played::Done(reply), Some(graph)) if action == Action::CompileToBinary => {
+                    if let Value::Data(Data::Inline(binary)) = reply.value {
+                        self.program.graphs[graph.0].binaries.push(binary);
+                    }
+                }
+                _ => {}
+            }
         }
         if action == Action::Open {
             self.program.devices.extend(recorded_device(outcome));
@@ -232,12 +272,7 @@ impl Reader<'_> {
         self.program.graphs.push(RecordedGraph {
             name: graph.tag().name().unwrap_or("graph").to_owned(),
             source: graph.tag().source(),
-            model: Model::default(),
-            digests: FxHashMap::default(),
-            is_compiled: false,
-            is_made_binary: false,
-            is_laid_out: false,
-            layout_source: None,
+            ..RecordedGraph::default()
         });
         Some(id)
     }

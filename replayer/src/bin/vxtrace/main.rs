@@ -3,6 +3,7 @@
 mod arguments;
 mod bridge;
 mod devices;
+mod diff;
 mod export;
 mod info;
 mod ops;
@@ -47,6 +48,7 @@ enum Command {
     Show(show::Arguments),
     Export(export::Arguments),
     Trim(trim::Arguments),
+    Diff(diff::Arguments),
     Record(record::Arguments),
     Run(run::Arguments),
     Bridge(bridge::Arguments),
@@ -95,6 +97,7 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Show(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
         Command::Trim(arguments) => arguments.run(),
+        Command::Diff(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
         Command::Run(arguments) => arguments.run(),
         Command::Bridge(arguments) => arguments.run(),

@@ -1,0 +1,80 @@
+//! `vxtrace diff`.
+
+use std::io;
+use std::path::PathBuf;
+
+use anstream::{AutoStream, ColorChoice, StripStream};
+use vxtrace::diff::{Format, Ignore};
+use vxtrace::text::count;
+use vxtrace::{Diff, Error, Result};
+
+use crate::arguments::ToleranceArguments;
+use crate::{Verdict, terminal};
+
+/// Tell what changed between two traces, or two folders of traces, by meaning
+#[derive(clap::Args)]
+#[command(after_help = "\
+Graphs are matched by structure, so names, the order of creation, threads, source lines, times and
+devices make no difference. Outputs must be equal unless a tolerance is given.
+
+Examples:
+  vxtrace diff before after
+  vxtrace diff on-cpu on-npu --steps 2
+  vxtrace diff goldens traces --format junit > report.xml")]
+pub struct Arguments {
+    /// The trace to compare with, or a folder of traces
+    a: PathBuf,
+    /// The new trace, or a folder of traces with the same names
+    b: PathBuf,
+    /// Leave these values out
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    ignore: Vec<Values>,
+    /// How to print the result
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    #[command(flatten)]
+    tolerance: ToleranceArguments,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Values {
+    /// What the application read
+    Outputs,
+    /// What it wrote to tensors that are not constants
+    Inputs,
+    /// The data of constants
+    Weights,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let diff = Diff {
+            ignore: Ignore {
+                outputs: self.ignore.contains(&Values::Outputs),
+                inputs: self.ignore.contains(&Values::Inputs),
+                weights: self.ignore.contains(&Values::Weights),
+            },
+            tolerance: self.tolerance.given().unwrap_or_default(),
+        };
+        let suite = diff.paths(&self.a, &self.b)?;
+        let format = if self.json { Format::Json } else { self.format };
+        let is_plain =
+            format == Format::Text && AutoStream::choice(&io::stdout()) == ColorChoice::Never;
+        let mut result = Vec::new();
+        match is_plain {
+            true => suite.write(format, &mut StripStream::new(&mut result))?,
+            false => suite.write(format, &mut result)?,
+        }
+        terminal::stream(|out| Ok(out.write_all(&result)?))?;
+        match suite.errors() {
+            0 => Ok(Verdict::fine_if(suite.is_same())),
+            errors => Err(Error::Refused(format!(
+                "{} could not be compared",
+                count(errors, "trace")
+            ))),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Turns the differences between paired graphs into findings, and folds effects into their causes.
+
+mod binaries;
+mod calls;
+mod structure;
+mod values;
+mod words;
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use vxtrace_tracer::{Form, Trace};
+
+use super::graphs::{Pair, Pairing};
+use super::recording::Recording;
+use super::{Diff, Finding, Kind, Report};
+use crate::program::GraphId;
+use crate::text::count;
+
+/// A finding lists this many of its consequences, and counts the rest.
+const MOST_CONSEQUENCES: usize = 6;
+const SIDES: [&str; 2] = ["first", "second"];
+
+/// A finding's place in the report, before that is sorted.
+type FindingId = usize;
+
+/// Why a node may compute something else.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Blame {
+    /// How many runs it takes to show.
+    runs: u32,
+    finding: FindingId,
+}
+
+struct Explainer<'a> {
+    diff: &'a Diff,
+    recordings: &'a [Recording; 2],
+    pairing: &'a Pairing<'a>,
+    /// How many binaries the graphs are inside of.
+    depth: usize,
+    report: Report,
+    /// For each side, the finding that explains why it lacks what the other has.
+    ended: [Option<FindingId>; 2],
+    /// For graphs of the second side, their first finding.
+    firsts: FxHashMap<GraphId, FindingId>,
+    /// Outputs whose bits differ, by the hashes of both, which the application may pass on.
+    passed: FxHashMap<[u64; 2], values::Passed>,
+    /// How many reads could not be compared, and how many needed the tolerance.
+    unknown_outputs: usize,
+    tolerated_outputs: usize,
+}
+
+pub fn report(
+    diff: &Diff,
+    traces: [&Trace; 2],
+    recordings: &[Recording; 2],
+    pairing: &Pairing,
+) -> Report {
+    let mut explainer = Explainer::new(diff, recordings, pairing, 0);
+    explainer.cut_off();
+    explainer.single_graphs();
+    let mut failures = explainer.failures(traces);
+    explainer.explain_failures(failures.remove(&None).unwrap_or_default(), None);
+    // In the order of their results, so that an input which is another's output has its cause.
+    let mut pairs = Vec::from_iter(&pairing.pairs);
+    pairs.sort_by_cached_key(|pair| {
+        let reads = pair.networks[1].traffic.reads.values();
+        reads.filter_map(|reads| Some(reads.first()?.line)).min()
+    });
+    for pair in pairs {
+        let failures = failures.remove(&Some(pair.ids[1]));
+        explainer.pair(pair, failures.unwrap_or_default());
+    }
+    explainer.add_notes();
+    explainer.finish()
+}
+
+impl<'a> Explainer<'a> {
+    fn new(
+        diff: &'a Diff,
+        recordings: &'a [Recording; 2],
+        pairing: &'a Pairing,
+        depth: usize,
+    ) -> Self {
+        Self {
+            diff,
+            recordings,
+            pairing,
+            depth,
+            report: Report::default(),
+            ended: [None; 2],
+            firsts: FxHashMap::default(),
+            passed: FxHashMap::default(),
+            unknown_outputs: 0,
+            tolerated_outputs: 0,
+        }
+    }
+
+    fn pair(&mut self, pair: &Pair, failures: Vec<(usize, Finding)>) {
+        let (start, ended) = (self.report.findings.len(), self.ended);
+        let whole = self.options(pair);
+        let mut blame = self.structure(pair, whole);
+        let cause = (start < self.report.findings.len()).then_some(start);
+        self.explain_failures(failures, cause);
+        self.uses(pair);
+        self.values(pair, &mut blame);
+        self.ended = ended;
+
+        self.firsts.extend(cause.map(|cause| (pair.ids[1], cause)));
+        if self.recordings.iter().any(|side| side.traffic.len() > 1) {
+            for finding in &mut self.report.findings[start..] {
+                finding.graph = Some(pair.networks[1].graph.name.clone());
+            }
+        }
+        let compared = &mut self.report.compared;
+        compared.graphs += 1;
+        compared.runs += pair.networks[0].graph.runs.min(pair.networks[1].graph.runs) as usize;
+    }
+
+    /// Adds a finding, or folds it into its `cause`. Returns the finding that holds it.
+    fn add(&mut self, finding: Finding, cause: Option<FindingId>) -> FindingId {
+        let findings = &mut self.report.findings;
+        let Some(cause) = cause else {
+            findings.push(finding);
+            return findings.len() - 1;
+        };
+        findings[cause].consequences.push(finding.to_string());
+        findings[cause].nodes.extend(finding.nodes);
+        cause
+    }
+
+    fn add_notes(&mut self) {
+        let (ignore, notes) = (self.diff.ignore, &mut self.report.notes);
+        let ignored = [
+            (ignore.outputs, "outputs"),
+            (ignore.inputs, "inputs"),
+            (ignore.weights, "weights"),
+        ];
+        let ignored = Vec::from_iter(ignored.iter().filter(|each| each.0).map(|each| each.1));
+        if !ignored.is_empty() {
+            notes.push(format!("ignored: {}", ignored.join(", ")));
+        }
+        if self.unknown_outputs > 0 {
+            let reads = count(self.unknown_outputs, "read");
+            notes.push(format!(
+                "the values of {reads} were not compared, because a trace does not hold them"
+            ));
+        }
+        if self.tolerated_outputs > 0 {
+            let outputs = count(self.tolerated_outputs, "output");
+            notes.push(format!("{outputs} differed within the tolerance"));
+        }
+        let forms = self.recordings.each_ref().map(|side| side.form);
+        for (side, name) in SIDES.into_iter().enumerate() {
+            match forms[side] {
+                Form::Edited => notes.push(format!(
+                    "the text of the {name} trace was edited, and its outputs are from before that"
+                )),
+                Form::Text if forms[1 - side] != Form::Text => notes.push(format!(
+                    "the {name} trace is plain text, as from TIM-VX's tracer: it holds no failures, \
+                     and its floats of six decimals count as rounded"
+                )),
+                _ => {}
+            }
+        }
+    }
+
+    fn finish(mut self) -> Report {
+        for finding in &mut self.report.findings {
+            if let more @ 2.. = finding.consequences.len().saturating_sub(MOST_CONSEQUENCES) {
+                finding.consequences.truncate(MOST_CONSEQUENCES);
+                finding
+                    .consequences
+                    .push(format!("{more} more differences"));
+            }
+        }
+        self.report.findings.sort_by_key(|finding| {
+            let stage = match finding.kind {
+                Kind::Missing | Kind::CutOff => 0,
+                Kind::Weights => 2,
+                Kind::Failure => 3,
+                Kind::Runs | Kind::Reads | Kind::Inputs => 4,
+                Kind::Outputs => 5,
+                _ => 1,
+            };
+            (stage, Reverse(finding.nodes.is_empty()))
+        });
+        self.report
+    }
+}
+
+/// The blame that shows first.
+fn earlier(one: Option<Blame>, other: Option<Blame>) -> Option<Blame> {
+    one.into_iter().chain(other).min()
+}

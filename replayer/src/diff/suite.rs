@@ -1,0 +1,134 @@
+//! Compares what two paths hold: a trace each, or a folder of traces each.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use vxtrace_tracer::Trace;
+
+use super::{Diff, Finding, Kind, Report};
+use crate::{Error, Result};
+
+/// The comparisons of all traces under two paths.
+#[derive(Debug)]
+pub struct Suite {
+    /// The two paths.
+    pub paths: [PathBuf; 2],
+    /// Whether they are folders of traces, and not traces themselves.
+    pub is_of_folders: bool,
+    /// One for each trace, by name.
+    pub cases: Vec<Case>,
+}
+
+/// The comparison of two traces of one name.
+#[derive(Debug)]
+pub struct Case {
+    /// Their path within the folders, or else the path of the second.
+    pub name: String,
+    /// What was found, or why they could not be compared.
+    pub result: Result<Report>,
+}
+
+impl Diff {
+    /// Compares two traces, or each trace under folder `a` with its namesake under `b`.
+    ///
+    /// In folders, a trace that one side lacks is a finding, and one that cannot be read is an
+    /// error of its own case. It is an error if neither folder holds a trace.
+    pub fn paths(&self, a: &Path, b: &Path) -> Result<Suite> {
+        let paths = [a, b];
+        if paths
+            .iter()
+            .any(|path| !path.is_dir() || Trace::is_in(path))
+        {
+            let [first, second] = open_both(paths)?;
+            return Ok(Suite::of_one(paths, self.run(&first, &second)?));
+        }
+        let [first, second] = paths.map(traces_under);
+        let names = [first?, second?];
+        if names.iter().all(BTreeSet::is_empty) {
+            let [a, b] = paths.map(Path::display);
+            return Err(Error::Refused(format!(
+                "there is nothing to compare: neither {a} nor {b} holds a trace"
+            )));
+        }
+        let compare = |name: &PathBuf| {
+            let traces = paths.map(|path| path.join(name));
+            let result = match (0..2).find(|&side| !names[side].contains(name)) {
+                Some(side) => {
+                    let message = format!("is missing from {}", paths[side].display());
+                    Ok(Report {
+                        findings: vec![Finding::new(Kind::Missing, "the trace", message)],
+                        ..Report::default()
+                    })
+                }
+                None => open_both([&traces[0], &traces[1]]).and_then(|[a, b]| self.run(&a, &b)),
+            };
+            let name = name.display().to_string();
+            Case { name, result }
+        };
+        Ok(Suite {
+            paths: paths.map(Path::to_owned),
+            is_of_folders: true,
+            cases: names[0].union(&names[1]).map(compare).collect(),
+        })
+    }
+}
+
+impl Suite {
+    /// The suite of a report about the traces at `paths`.
+    pub fn of_one(paths: [&Path; 2], report: Report) -> Self {
+        Self {
+            paths: paths.map(Path::to_owned),
+            is_of_folders: false,
+            cases: vec![Case {
+                name: paths[1].display().to_string(),
+                result: Ok(report),
+            }],
+        }
+    }
+
+    /// Whether every trace was compared, and none differs.
+    pub fn is_same(&self) -> bool {
+        (self.cases.iter()).all(|case| case.result.as_ref().is_ok_and(Report::is_same))
+    }
+
+    /// How many traces differ or are missing.
+    pub fn different(&self) -> usize {
+        let reports = self.cases.iter().flat_map(|case| &case.result);
+        reports.filter(|report| !report.is_same()).count()
+    }
+
+    /// How many traces could not be compared.
+    pub fn errors(&self) -> usize {
+        self.cases
+            .iter()
+            .filter(|case| case.result.is_err())
+            .count()
+    }
+}
+
+/// Opens two traces at the same time.
+pub(super) fn open_both([a, b]: [&Path; 2]) -> Result<[Trace; 2]> {
+    let (a, b) = rayon::join(|| crate::open(a), || crate::open(b));
+    Ok([a?, b?])
+}
+
+/// The folders under `root` that hold a trace, relative to it. What is inside a trace's folder, such
+/// as an earlier recording, is no trace of the suite, and nor is anything hidden.
+fn traces_under(root: &Path) -> Result<BTreeSet<PathBuf>> {
+    let (mut traces, mut folders) = (BTreeSet::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        let path = root.join(&folder);
+        for entry in path.read_dir().map_err(Error::io(&path))? {
+            let entry = entry.map_err(Error::io(&path))?;
+            let name = folder.join(entry.file_name());
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            } else if Trace::is_in(&entry.path()) {
+                traces.insert(name);
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(name);
+            }
+        }
+    }
+    Ok(traces)
+}
