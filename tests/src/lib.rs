@@ -6,6 +6,7 @@ pub mod cli;
 pub mod operations;
 mod problem;
 pub mod sample;
+pub mod small_graphs;
 pub mod workloads;
 
 pub use array::{Array, NUMBERS, random_shape};
