@@ -4,6 +4,7 @@
 
 mod models;
 mod operations;
+mod recording;
 mod replay;
 mod setting;
 mod steps;
@@ -18,6 +19,7 @@ use crate::setting::Setting;
 type Group = fn(&Setting) -> Result<()>;
 
 const GROUPS: &[(&str, Group)] = &[
+    ("recording", recording::run),
     ("replay", replay::run),
     ("models", models::run),
     ("steps", steps::run),

@@ -135,7 +135,11 @@ fn trim_leaves_out_dead_graphs_and_overwritten_data() {
     let recording = Recording::of(|context| {
         (0..20).try_for_each(|seed| Sample::new(context)?.run(seed).map(drop))?;
         let echo = Echo::new(context, 16)?;
-        for frame in [b"the first frame.", b"the second frame", b"the third frame."] {
+        for frame in [
+            b"the first frame.",
+            b"the second frame",
+            b"the third frame.",
+        ] {
             echo.input.copy_bytes_to_tensor(frame)?;
             echo.graph.run()?;
             echo.output.to_bytes()?;
@@ -164,7 +168,11 @@ fn trim_refuses_runs_that_are_not_there_and_overwrites_nothing() {
 
     bench.vxtrace("trim t --runs 1..99 -o t").says("earlier-1");
     bench.vxtrace("trim t --runs 2..3 -o t").exits(0);
-    for (folder, runs) in [("t/earlier-1", (0, 5)), ("t/earlier-2", (1, 4)), ("t", (3, 1))] {
+    for (folder, runs) in [
+        ("t/earlier-1", (0, 5)),
+        ("t/earlier-2", (1, 4)),
+        ("t", (3, 1)),
+    ] {
         let (info, _) = replayed(&bench.path(folder));
         assert_eq!((info.earlier_runs, info.runs), runs);
     }
@@ -236,7 +244,10 @@ fn assert_record_keeps(bench: &Bench, program: &str) {
     for (option, runs) in [("--last-runs 7", (28, 12)), ("--runs 5..8", (5, 3))] {
         record(option).exits(0);
         let (info, report) = replayed(&bench.path("t"));
-        assert_eq!(((info.earlier_runs, info.runs), report.checked), (runs, runs.1));
+        assert_eq!(
+            ((info.earlier_runs, info.runs), report.checked),
+            (runs, runs.1)
+        );
         assert!(!info.cut_off);
     }
     fs::remove_dir_all(bench.path("t")).unwrap();

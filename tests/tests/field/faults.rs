@@ -21,11 +21,16 @@ fn an_abort_inside_run_leaves_that_run_as_the_last_statement() {
         let info = bench.vxtrace("info t --json").exits(0).json();
         assert_eq!(info["unfinished"], "graph_0->Run();");
         assert_eq!(info["unfinished_at"]["line"], info["calls"]);
-        bench.vxtrace("info t").says("unfinished").says("sample.rs:");
+        bench
+            .vxtrace("info t")
+            .says("unfinished")
+            .says("sample.rs:");
         bench.vxtrace("replay t").exits(0).says("cut off inside");
 
         let last = info["runs"].as_u64().unwrap() - 1;
-        bench.vxtrace(&format!("trim t --runs {last}.. -o u")).exits(0);
+        bench
+            .vxtrace(&format!("trim t --runs {last}.. -o u"))
+            .exits(0);
         let (trimmed, _) = replayed(&bench.path("u"));
         assert_eq!((trimmed.earlier_runs, trimmed.runs), (3, 1));
         assert_eq!(trimmed.unfinished.unwrap(), "graph_0->Run();");
@@ -67,7 +72,10 @@ fn eight_threads_on_shared_and_separate_graphs_replay_exactly() {
     for (name, value) in [("VXTRACE_LAST_RUNS", "30"), ("VXTRACE_RUNS", "150..200")] {
         bench.run("threads 25", &[(name, value)]);
         let (info, report) = replayed(&bench.path("t"));
-        assert!((30..70).contains(&info.runs) && report.checked > 20, "{info}");
+        assert!(
+            (30..70).contains(&info.runs) && report.checked > 20,
+            "{info}"
+        );
         assert!(!info.cut_off && info.unfinished.is_none(), "{info}");
     }
 }
@@ -155,7 +163,14 @@ fn assert_stopped(bench: &Bench, ran: Ran, cause: &str) -> Info {
 #[test]
 fn a_file_size_limit_stops_only_the_recording() {
     // The text is the first to fill up with small frames, and the binary with large ones.
-    for (blocks, frame) in [(1, 8), (3, 8), (40, 8), (128, 100), (301, 5000), (900, 70_000)] {
+    for (blocks, frame) in [
+        (1, 8),
+        (3, 8),
+        (40, 8),
+        (128, 100),
+        (301, 5000),
+        (900, 70_000),
+    ] {
         let bench = Bench::new();
         let script = format!("ulimit -f {blocks} && exec \"$0\" frames 400 {frame}");
         let ran = Ran::of(bench.recording("sh", &[]).args(["-c", &script, PROGRAM]));

@@ -50,7 +50,9 @@ fn a_large_trace_replays_trims_and_exports() {
     let (bench, runs) = large();
     assert_eq!(replayed(&bench.path("t")).1.checked, runs);
     let last = runs - 1;
-    bench.vxtrace(&format!("trim t --runs {last} -o u")).exits(0);
+    bench
+        .vxtrace(&format!("trim t --runs {last} -o u"))
+        .exits(0);
     bench.vxtrace("replay u --outputs out").exits(0);
     let output = std::fs::read(bench.path("out/0.npy")).unwrap();
     assert!(output[output.len() - FRAME as usize..].starts_with(&last.to_le_bytes()));
