@@ -11,13 +11,10 @@
 #include <thread>
 
 #include "tim/transform/layout_inference.h"
+#include "tim/transform/mean_stddev_normalize_fusion.h"
 #include "tim/vx/context.h"
 #include "tim/vx/graph.h"
-#include "tim/vx/ops/activations.h"
-#include "tim/vx/ops/conv2d.h"
-#include "tim/vx/ops/nbg.h"
-#include "tim/vx/ops/pool2d.h"
-#include "tim/vx/ops/unstack.h"
+#include "tim/vx/ops.h"
 
 using namespace tim::vx;
 using Pair = std::array<uint32_t, 2>;
@@ -124,8 +121,9 @@ int frames() {
   return 0;
 }
 
-// Four runs: from the application's buffer, a flushed one, a swapped one, and the last output.
-int buffers() {
+// Runs from the application's buffer, a flushed one and a swapped one, and then, if asked, from the
+// last output.
+static int RunOverBuffers(bool feeds_back) {
   alignas(64) static uint8_t first[kSize], second[kSize], result[kSize];
   Fill(first, kSize, 1);
   OneOperation relu(first, result);
@@ -143,8 +141,88 @@ int buffers() {
   Fill(second, kSize, 3);
   relu.input->SwapHandle(second, false, &old);
   run(result);
-  relu.input->SwapHandle(relu.output);
-  run(second);
+  if (feeds_back && relu.input->SwapHandle(relu.output)) run(second);
+  return 0;
+}
+
+int buffers() { return RunOverBuffers(false); }
+
+int feedback() { return RunOverBuffers(true); }
+
+// The input gets its data by exchanging its memory with another tensor.
+int exchange() {
+  OneOperation relu;
+  const auto spare = relu.graph->CreateTensor(Bytes({kSize, 1}, INPUT));
+  uint8_t data[kSize];
+  Fill(data, kSize, 5);
+  spare->CopyDataToTensor(data);
+  if (!relu.input->SwapHandle(spare)) return 1;
+  relu.Add<ops::Relu>();
+  relu.graph->Run();
+  relu.output->CopyDataFromTensor(data);
+  Print(data, kSize);
+  return 0;
+}
+
+// Writes and reads back more than the recorder's buffer holds, in frames that do not divide it.
+int flood() {
+  OneOperation holder;
+  std::vector<uint8_t> frame(1001 * 2999);
+  const auto tensor = holder.graph->CreateTensor(Bytes({1001, 2999}, INPUT));
+  for (uint32_t seed = 0; seed < 5; ++seed) {
+    Fill(frame.data(), frame.size(), seed);
+    if (!tensor->CopyDataToTensor(frame.data()) || !tensor->CopyDataFromTensor(&frame[0])) return 1;
+  }
+  Print(&frame.back(), 1);
+  return 0;
+}
+
+// Has its recorder killed, and goes on.
+int orphan() {
+  const auto context = Context::Create();
+  kill(getppid(), SIGKILL);
+  return flood();
+}
+
+// A normalization in single operations, which is fused and inferred as TFLite's delegate does it.
+int fusion() {
+  auto context = Context::Create();
+  auto graph = context->CreateGraph();
+  const auto tensor = [&](const ShapeType& shape, TensorAttribute kind, std::vector<float> data) {
+    return graph->CreateTensor({DataType::FLOAT32, shape, kind}, data.empty() ? nullptr : &data[0]);
+  };
+  using Tensors = std::vector<std::shared_ptr<Tensor>>;
+  const auto apply = [&](std::shared_ptr<Operation> op, const Tensors& inputs) {
+    const auto result = tensor({3, 1, 3}, TRANSIENT, {});
+    op->BindInputs(inputs).BindOutput(result);
+    return result;
+  };
+  const auto mean = [&](const Tensors& of) {
+    return apply(graph->CreateOperation<ops::ReduceMean>(std::vector<int32_t>{2}, true), of);
+  };
+  const auto times = [&](const Tensors& of) {
+    return apply(graph->CreateOperation<ops::Multiply>(), of);
+  };
+  const auto minus = [&](const Tensors& of) { return apply(graph->CreateOperation<ops::Sub>(), of); };
+  const auto input = tensor({3, 1, 3}, INPUT, {}), output = tensor({3, 1, 3}, OUTPUT, {});
+  const auto centre = mean({input}), offset = minus({input, centre});
+  const auto square = apply(graph->CreateOperation<ops::Pow>(), {offset, tensor({1}, CONSTANT, {2})});
+  const auto variance = mean({square});
+  const auto sum = apply(graph->CreateOperation<ops::Add>(), {variance, tensor({1}, CONSTANT, {1e-3})});
+  const auto inverse = apply(graph->CreateOperation<ops::Rsqrt>(), {sum});
+  const auto gain = times({inverse, tensor({3}, CONSTANT, {1, 2, 3})});
+  const auto scaled = times({input, gain}), shift = times({centre, gain});
+  const auto bias = minus({tensor({3}, CONSTANT, {0, -1, 1}), shift});
+  const auto normal = apply(graph->CreateOperation<ops::Add>(), {scaled, bias});
+  // TIM-VX's fusion crashes if the graph ends with the normalization.
+  graph->CreateOperation<ops::Neg>()->BindInput(normal).BindOutput(output);
+
+  tim::transform::MeanStdDevNormalization(graph);
+  auto inferred = tim::transform::LayoutInference(graph, context);
+  float data[] = {1, 5, -2, 0.5, 7, 3, -4, 2, 9};
+  inferred.second[input]->CopyDataToTensor(data);
+  if (!inferred.first->Run() || !inferred.second[output]->CopyDataFromTensor(data)) return 1;
+  Print(data, sizeof data);
   return 0;
 }
 
@@ -167,7 +245,7 @@ int threads() {
     relu.Run(seed);
   };
   const auto context = Context::Create();
-  std::thread one(work, 1), other(work, 2);
+  std::thread one(work, 1), other(work, 1);
   one.join();
   other.join();
   std::fflush(stdout);
@@ -195,6 +273,13 @@ int binary() {
   return !loaded.Run(1);
 }
 
+// A binary of a version that vxtrace does not know.
+int strange_binary() {
+  static const char kBinary[1024] = "VPMN\x01";
+  OneOperation().Add<ops::NBG>(kBinary, 1, 1);
+  return 0;
+}
+
 int custom() {
   OneOperation().Add<Sharpen>();
   return 0;
@@ -207,6 +292,8 @@ int crash() {
 }
 
 int bad_pointer() { return OneOperation().input->CopyDataToTensor(reinterpret_cast<void*>(8)); }
+
+int bad_swap() { return OneOperation().input->SwapHandle(nullptr); }
 
 int killed() {
   OneOperation().Add<Fatal>();

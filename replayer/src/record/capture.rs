@@ -1,7 +1,7 @@
 //! Writes the trace of one process from what its preload library reports.
 
 use std::collections::BTreeSet;
-use std::io::{BufReader, Read};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +12,8 @@ use vxtrace_tracer::{
 };
 
 use super::objects::{Address, Objects};
-use super::report::{CACHED_BINARY, DRIVER_CACHE, DRIVER_CACHE_VARIABLE};
+use super::report::{self, CACHED_BINARY, DRIVER_CACHE, DRIVER_CACHE_VARIABLE};
+use super::ring::Ring;
 use super::translate;
 use crate::{Error, Result};
 
@@ -54,8 +55,12 @@ struct Capture {
     start: Option<i64>,
     /// By thread.
     running: FxHashMap<u32, Running>,
+    /// By thread: the name of the call with no statement that it is in, or an empty one.
+    silent: FxHashMap<u32, Bytes>,
     /// By graph: the `CompileToBinary` that has told the size, and is still to fill the buffer.
     sized: FxHashMap<Address, Running>,
+    /// What the program can read in place, for as long as a later report may correct it.
+    seen: Vec<Report>,
     /// The hashes of the binaries that the process has compiled.
     binaries: FxHashSet<u128>,
     gaps: FxHashSet<String>,
@@ -63,23 +68,26 @@ struct Capture {
     has_exited: bool,
 }
 
-/// Records until the process closes `stream`. On an error the process goes on unrecorded.
-pub(super) fn capture(stream: impl Read, folder: &Path, keep: &Keep) -> Captured {
-    let mut stream = BufReader::with_capacity(1 << 16, stream);
+/// Records until the process closes `socket`. On an error the process goes on unrecorded.
+pub(super) fn capture(socket: UnixStream, folder: &Path, keep: &Keep) -> Captured {
     let mut captured = Captured {
         first: None,
         remarks: BTreeSet::new(),
     };
-    let mut record = || -> Result<()> {
-        let Ok(greeting) = Received::read(&mut stream) else {
+    let record = || -> Result<()> {
+        let ring = Ring::accept(socket).map_err(Error::io(folder))?;
+        let mut messages = ring.ok_or_else(Dialect::foreign)?;
+        let Some(greeting) = messages.next() else {
             return Ok(());
         };
         let mut capture = Capture::new(Dialect::read(greeting)?, Writer::keeping(folder, keep)?);
-        let mut messages = std::iter::from_fn(|| Received::read(&mut stream).ok());
         let result = (messages.try_for_each(|message| capture.receive(message)))
+            .and_then(|()| capture.write_seen())
             .and_then(|()| capture.end_sized(|_| true));
         let is_whole = result.is_ok() && capture.has_exited && capture.running.is_empty();
         captured.remarks = capture.remarks;
+        let silent = capture.silent.values().filter(|name| !name.is_empty());
+        (captured.remarks).extend(silent.map(|name| report::ended_inside(name)));
         if capture.writer.path().parent() == Some(folder) {
             captured.first = Some((capture.writer, is_whole));
         } else if is_whole {
@@ -116,7 +124,9 @@ impl Capture {
             threads: FxHashMap::default(),
             start: None,
             running: FxHashMap::default(),
+            silent: FxHashMap::default(),
             sized: FxHashMap::default(),
+            seen: Vec::new(),
             binaries: FxHashSet::default(),
             gaps: FxHashSet::default(),
             remarks: BTreeSet::new(),
@@ -141,8 +151,29 @@ impl Capture {
                 running.nested.push(report);
                 Ok(())
             }
-            _ => self.take(report),
+            _ => self.hold_or_take(report),
         }
+    }
+
+    /// Of the reads of a tensor that follow one another, one in place counts only if it is the last.
+    fn hold_or_take(&mut self, report: Report) -> Result<()> {
+        match report.rest.code {
+            Code::Seen | Code::CopyDataFromTensor => {
+                self.seen.retain(|seen| seen.subject != report.subject);
+            }
+            Code::Done | Code::Failed | Code::Silent => {}
+            _ => self.write_seen()?,
+        }
+        match report.rest.code {
+            Code::Seen => self.seen.push(report),
+            _ => self.take(report)?,
+        }
+        Ok(())
+    }
+
+    fn write_seen(&mut self) -> Result<()> {
+        let mut seen = std::mem::take(&mut self.seen).into_iter();
+        seen.try_for_each(|report| self.take(report))
     }
 
     /// Writes what a report says, or else notes what the trace lacks.
@@ -161,6 +192,7 @@ impl Capture {
             Code::Done | Code::Failed => return self.end(report),
             Code::LayoutInferred => return self.end_layout_inference(report),
             Code::Shared | Code::Flushed | Code::Swapped | Code::Seen => return self.copy(report),
+            Code::Silent => _ = self.silent.insert(report.thread, report.rest.bytes()?),
             Code::Exit => self.has_exited = true,
             Code::Driver => {
                 let identity = Driver::read(&mut report.rest)?.identity;
@@ -177,6 +209,10 @@ impl Capture {
                 for variable in self.objects.release(report.subject) {
                     self.writer.write(Event::Release(variable))?;
                 }
+            }
+            Code::Fused => {
+                let graph = &self.objects.get(report.subject)?.variable.name;
+                self.remarks.insert(report::fused(graph));
             }
             Code::Unmappable => {
                 let name = &self.objects.get(report.subject)?.variable.name;
@@ -198,9 +234,13 @@ impl Capture {
         }
         let mut call =
             translate::call(&mut report.rest, subject, &self.dialect, &mut self.objects)?;
-        if translate::binary_of(&call).is_some_and(|of| !self.binaries.contains(&content_hash(of)))
+        if let Some(binary) = translate::binary_of(&call)
+            && !self.binaries.contains(&content_hash(binary))
         {
             self.remarks.insert(CACHED_BINARY.into());
+            if binary.is_empty() {
+                return Err(translate::gap(report::UNSIZED_BINARY).into());
+            }
         }
         self.writer.name_result(&mut call);
         let given = call.input().and_then(Data::bytes);
@@ -240,7 +280,7 @@ impl Capture {
             (Code::CopyDataToTensor, _) => {
                 self.objects.get(running.subject)?.content = running.content;
             }
-            (Code::Run, _) => self.objects.get(running.subject)?.has_run = true,
+            (Code::Run, _) => self.objects.get(running.subject)?.runs += 1,
             (code, Some(variable)) => {
                 let is_part = matches!(
                     code,
@@ -289,18 +329,17 @@ impl Capture {
     /// Writes data that went through shared memory as a copy.
     fn copy(&mut self, mut report: Report) -> Result<()> {
         let (code, tensor, bytes) = (report.rest.code, report.subject, report.rest.bytes()?);
-        let (has_run, hash) = (self.objects.has_run(tensor)?, content_hash(&bytes));
-        if bytes.is_empty() || code == Code::Seen && !has_run {
+        let (runs, hash) = (self.objects.runs_of(tensor)?, content_hash(&bytes));
+        let object = self.objects.get(tensor)?;
+        let is_idle = code == Code::Seen
+            && (runs == 0 || object.last_seen.replace((runs, hash)) == Some((runs, hash)));
+        if bytes.is_empty() || is_idle {
             return Ok(());
         }
-        let object = self.objects.get(tensor)?;
         let is_new = object.content.replace(hash) != Some(hash);
-        if code == Code::Shared && is_new && has_run {
-            self.remarks.insert(format!(
-                "the program changed the memory of {} and ran without flushing it. The trace holds \
-                 the new data, but the NPU may have seen the old: call FlushCacheForHandle",
-                object.variable.name
-            ));
+        if code == Code::Shared && is_new && runs > 0 {
+            self.remarks
+                .insert(report::unflushed(&object.variable.name));
         }
         let (name, argument, output) = match code {
             Code::Seen => {

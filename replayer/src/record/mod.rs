@@ -4,6 +4,7 @@
 mod capture;
 mod objects;
 mod report;
+mod ring;
 mod translate;
 
 use std::collections::BTreeSet;

@@ -15,8 +15,10 @@ pub(super) struct Object {
     pub(super) graph: Option<Address>,
     /// For a tensor, the hash of what the trace last showed it to hold.
     pub(super) content: Option<u128>,
-    /// For a graph, whether it has run.
-    pub(super) has_run: bool,
+    /// For a tensor, the runs before it was last read in place, and the hash of what it held.
+    pub(super) last_seen: Option<(u64, u128)>,
+    /// For a graph, how often it has run.
+    pub(super) runs: u64,
     /// For a graph, what was created in it.
     parts: Vec<(Address, VariableId)>,
 }
@@ -34,7 +36,8 @@ impl Objects {
             variable,
             graph,
             content: None,
-            has_run: false,
+            last_seen: None,
+            runs: 0,
             parts: Vec::new(),
         };
         self.0.insert(address, object);
@@ -48,10 +51,10 @@ impl Objects {
         })
     }
 
-    /// Whether the graph that a tensor is part of has run.
-    pub(super) fn has_run(&mut self, tensor: Address) -> Result<bool> {
+    /// How often the graph that a tensor is part of has run.
+    pub(super) fn runs_of(&mut self, tensor: Address) -> Result<u64> {
         let graph = self.get(tensor)?.graph;
-        graph.map_or(Ok(false), |graph| Ok(self.get(graph)?.has_run))
+        graph.map_or(Ok(0), |graph| Ok(self.get(graph)?.runs))
     }
 
     /// Forgets a context, or a graph with its parts, and returns their variables.

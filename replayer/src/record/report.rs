@@ -12,6 +12,9 @@ the program ran a binary that was compiled earlier, which hides its operations. 
 and record again: for TFLite's delegate, set the option allowed_cache_mode to false, and leave out \
 cache_file_path";
 
+pub(super) const UNSIZED_BINARY: &str =
+    "the program ran a vendor's binary of a format whose size cannot be told";
+
 pub(super) const DRIVER_CACHE_VARIABLE: &str = "VIV_VX_ENABLE_CACHE_GRAPH_BINARY";
 pub(super) const DRIVER_CACHE: &str = "\
 the driver's cache of binaries is on, so it may have run one that it compiled earlier. To turn it \
@@ -21,6 +24,25 @@ const UNSEEN: &str = "\
 the program made no call that can be seen. One in C++ must use TIM-VX as a shared library, not \
 linked statically or opened with RTLD_DEEPBIND, and must keep LD_PRELOAD, which sudo and setuid \
 programs drop. One in Rust must be built with the feature `trace` of vx-backend";
+
+pub(super) fn unflushed(tensor: &str) -> String {
+    format!(
+        "the program changed the memory of {tensor} and ran without flushing it. The trace holds the \
+         new data, but the NPU may have seen the old: call FlushCacheForHandle"
+    )
+}
+
+pub(super) fn ended_inside(function: &[u8]) -> String {
+    let function = function.escape_ascii();
+    format!("a process ended inside TIM-VX's {function}, for which a trace has no statement")
+}
+
+pub(super) fn fused(graph: &str) -> String {
+    format!(
+        "MeanStdDevNormalization fused operations of {graph}. The trace holds that graph as the \
+         program built it, and the fused operations in any graph that LayoutInference made of it"
+    )
+}
 
 /// A recording that has ended. `Display` gives it as text.
 #[derive(Debug)]
@@ -91,7 +113,9 @@ impl fmt::Display for RecordedTrace {
         match &info.unfinished_at {
             Some(statement) => writeln!(f, "The process ended inside {statement}")?,
             None if info.stopped.is_some() => writeln!(f, "Recording stopped early.")?,
-            None if info.cut_off => writeln!(f, "The process ended abruptly, between two calls.")?,
+            None if info.cut_off => {
+                writeln!(f, "The process ended abruptly, after the last call.")?
+            }
             None => {}
         }
         (info.gaps.iter()).try_for_each(|gap| writeln!(f, "The trace is incomplete: {gap}"))

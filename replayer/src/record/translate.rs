@@ -34,7 +34,7 @@ pub(super) fn call(
             ("create_tensor_from_bytes", vec![spec, data])
         }
         Code::CreateTensorPlaceHolder => ("create_tensor_placeholder", vec![]),
-        Code::CreateOperation => ("create_operation", vec![operation(message, dialect)?]),
+        Code::CreateOperation => ("create_operation", vec![dialect.take_op(message)?]),
         Code::Compile => ("compile", vec![]),
         Code::CompileToBinary => ("compile_to_binary", vec![]),
         Code::Run => ("run", vec![]),
@@ -110,16 +110,6 @@ fn object(objects: &mut Objects, address: Address) -> Result<Value> {
 
 fn list(items: Vec<Value>) -> Vec<Value> {
     vec![Value::List(items)]
-}
-
-fn operation(message: &mut Received, dialect: &Dialect) -> Result<Value> {
-    let op = dialect.take_op(message)?;
-    match op.field("binary") {
-        Some(Value::Data(binary)) if binary.size() == 0 => Err(gap(
-            "the program ran a vendor's binary of a format whose size cannot be told",
-        )),
-        _ => Ok(op),
-    }
 }
 
 /// The tensors that are bound to an operation.

@@ -40,10 +40,7 @@ impl Dialect {
     /// Reads a greeting. Refuses a bridge of another vxtrace, or for another TIM-VX.
     pub fn read(mut greeting: Received) -> Result<Self> {
         if greeting.code != Code::Greeting || greeting.word()? != source::version() {
-            return Err(error!(
-                Unavailable,
-                "the bridge was built by another version of vxtrace; build it again with `vxtrace bridge`"
-            ));
+            return Err(Self::foreign());
         }
         let library = greeting.text()?;
         if !greeting.flag()? {
@@ -64,6 +61,14 @@ impl Dialect {
             constructors,
             enums,
         })
+    }
+
+    /// The error for a bridge that another vxtrace built.
+    pub fn foreign() -> crate::Error {
+        error!(
+            Unavailable,
+            "the bridge was built by another version of vxtrace; build it again with `vxtrace bridge`"
+        )
     }
 
     /// The error for a bridge that was built for another library than this one.

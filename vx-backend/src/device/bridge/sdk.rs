@@ -19,6 +19,7 @@ const PROBE: &str = "#include <memory>
 #include <string>
 #include \"tim/vx/tensor.h\"
 #include \"tim/vx/context.h\"
+#include \"tim/vx/graph.h\"
 ";
 
 /// An installation of TIM-VX, and the compiler to use with it.

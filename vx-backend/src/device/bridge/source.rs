@@ -9,14 +9,17 @@ use super::headers::{Class, Headers, Parameter};
 const TEMPLATES: &[(&str, &str)] = &[
     ("bridge.h", include_str!("cpp/bridge.h")),
     ("worker.cc", include_str!("cpp/worker.cc")),
+    ("ring.h", include_str!("cpp/ring.h")),
     ("report.h", include_str!("cpp/report.h")),
     ("contents.h", include_str!("cpp/contents.h")),
+    ("original.h", include_str!("cpp/original.h")),
+    ("transform.h", include_str!("cpp/transform.h")),
     ("preload.map", "{ global: _ZN3tim*; local: *; };"),
     ("preload.cc", include_str!("cpp/preload.cc")),
 ];
 
 /// What older versions of TIM-VX lack. The fixed files test `HAS_<name>`.
-const OPTIONAL: &[&str] = &["Fl", "SetScalar", "isClOnly", "hasSP"];
+const OPTIONAL: &[&str] = &["Fl", "SetScalar", "isClOnly", "hasSP", "OpVector"];
 
 /// Tells the bridges of this build of vxtrace from those of others.
 pub(super) fn version() -> i64 {

@@ -98,10 +98,15 @@ codes! {
     Flushed,
     /// What a tensor holds, after it has exchanged its memory with another.
     Swapped,
-    /// What a tensor holds that the program reads by other means than a copy.
+    /// What a tensor holds that the program can read by other means than a copy. A later one with
+    /// no other call between corrects it, since only that may follow the invalidation of a cache.
     Seen,
+    /// `MeanStdDevNormalization` has replaced operations of the graph.
+    Fused,
     /// The tensor is over a DMA buffer that cannot be read.
     Unmappable,
+    /// The name of a call that has no statement, as it begins, and an empty one as it ends.
+    Silent,
     /// The process is ending in good order.
     Exit,
 }

@@ -49,7 +49,10 @@ struct Address {
 // A message that is being written.
 class Message {
  public:
-  explicit Message(Code code) { *this << code << 0; }
+  explicit Message(Code code) {
+    bytes_.reserve(64);
+    *this << code << 0;
+  }
 
   template <class Integer>
   Message& operator<<(Integer value) {
@@ -110,7 +113,8 @@ class Message {
   std::string bytes_;
 };
 
-constexpr char kEntrySymbol[] = "_ZN3tim2vx7Context6CreateEv";
+// A function that every TIM-VX has, and that the preload library does not replace.
+constexpr char kLandmark[] = "_ZN3tim2vx13CompileOption12setRelaxModeEb";
 
 // The loaded library that holds TIM-VX, whatever its name. It stays loaded from here on.
 void* OpenLibrary() {
@@ -120,15 +124,11 @@ void* OpenLibrary() {
     return 0;
   };
   dl_iterate_phdr(add_path, &paths);
-  Dl_info own = {};
-  dladdr(kEntrySymbol, &own);
   for (const std::string& path : paths) {
     void* const object = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     Dl_info holder = {};
-    if (object) dladdr(dlsym(object, kEntrySymbol), &holder);
-    const bool is_it = holder.dli_fbase != own.dli_fbase && holder.dli_fname &&
-                       path == holder.dli_fname;
-    if (is_it) return object;
+    if (object) dladdr(dlsym(object, kLandmark), &holder);
+    if (holder.dli_fname && path == holder.dli_fname) return object;
     if (object) dlclose(object);
   }
   return RTLD_NEXT;
@@ -167,7 +167,7 @@ bool MatchesLibrary() {
 // The first message: what the bridge was built for, and which library it found.
 Message Greeting(bool matches_library) {
   Dl_info library = {};
-  dladdr(FindSymbol(kEntrySymbol), &library);
+  dladdr(FindSymbol(kLandmark), &library);
   Message message(Code::Greeting);
   message << kVersion << (library.dli_fname ? library.dli_fname : "") << matches_library;
   message << sizeof kSignatures / sizeof *kSignatures;

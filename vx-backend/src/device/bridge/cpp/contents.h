@@ -73,15 +73,15 @@ Memory MapDmaBuffer(int descriptor, size_t size) {
   return {start, false, std::shared_ptr<void>(start, [size](void* at) { munmap(at, size); })};
 }
 
-// What a tensor holds. An input is read in place, since a copy would drop writes not yet flushed.
+// What a tensor holds. Memory that the program can reach is read in place, since a copy by TIM-VX
+// first overwrites it with what the device has.
 std::string ContentOf(vx::Tensor& tensor) {
-  const Memory memory = Memories::Get(&tensor);
-  std::string content(SizeOf(tensor.GetSpec()), 0);
-  if (memory.mapping || (memory.start && IsInput(tensor))) {
-    std::memcpy(&content[0], memory.start, content.size());
-  } else if (!content.empty()) {
-    tensor.CopyDataFromTensor(&content[0]);
+  const size_t size = SizeOf(tensor.GetSpec());
+  if (const void* start = Memories::Get(&tensor).start) {
+    return std::string(static_cast<const char*>(start), size);
   }
+  std::string content(size, 0);
+  if (size > 0) tensor.CopyDataFromTensor(&content[0]);
   return content;
 }
 
@@ -89,10 +89,14 @@ void ReportContent(Code code, vx::Tensor& tensor, const std::string& content) {
   Report(About(code, &tensor), {content.data(), content.size()});
 }
 
-// Reports what an input's memory holds, if the program can have written to it.
+// Reports what a tensor's memory holds, if the program can reach it.
 void ReportMemory(Code code, vx::Tensor& tensor) {
   const void* const start = Memories::Get(&tensor).start;
-  if (start && IsInput(tensor)) Report(About(code, &tensor), {start, SizeOf(tensor.GetSpec())});
+  if (start) Report(About(code, &tensor), {start, SizeOf(tensor.GetSpec())});
+}
+
+void ReportFlush(vx::Tensor& tensor) {
+  if (IsInput(tensor)) ReportMemory(Code::Flushed, tensor);
 }
 
 // The sizes of the binaries that CompileToBinary has written.

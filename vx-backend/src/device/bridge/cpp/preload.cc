@@ -4,38 +4,11 @@
 // The operations are declared again below, with nothing but their constructors.
 #define ops declared_ops
 #include "contents.h"
+#include "original.h"
+#include "transform.h"
 #undef ops
 
 namespace {
-
-// TIM-VX's own version of the function that calls this.
-__attribute__((noinline)) void* FindOriginal() {
-  Dl_info caller = {};
-  dladdr(__builtin_return_address(0), &caller);
-  return FindSymbol(caller.dli_sname);
-}
-
-// That function, called with these arguments. A method takes `this` as its first.
-#define ORIGINAL(Result, ...)                     \
-  ({                                              \
-    static void* const original = FindOriginal(); \
-    Forward<Result>(original, ##__VA_ARGS__);     \
-  })
-
-// Objects go by reference. So do those that are taken by value, if they have a destructor.
-template <class T>
-using Passed = std::conditional_t<std::is_scalar<T>::value, T, const T&>;
-
-template <class Result, class... Arguments>
-Result Forward(void* function, const Arguments&... arguments) {
-  return reinterpret_cast<Result (*)(Passed<Arguments>...)>(function)(arguments...);
-}
-
-// Whether this thread is in LayoutInference, whose reads are not the program's.
-thread_local bool is_inferring = false;
-
-using TensorPointer = std::shared_ptr<vx::Tensor>;
-using GraphPointer = std::shared_ptr<vx::Graph>;
 
 template <class T>
 const T& Argument(const T& value) {
@@ -79,15 +52,17 @@ bool IsRelaxed(const vx::CompileOption& options) {
   return CallDriver("_ZNK3tim2vx13CompileOption11isRelaxModeEv", false, &options);
 }
 
-// Reports a read by any means but a copy.
-void ReportSeen(const Call& call, vx::Tensor& tensor) {
+// Reports that the program has read a tensor in another form, and passes that on.
+template <class Result>
+Result AfterRead(const Call& call, vx::Tensor& tensor, Result result) {
   if (call && !is_inferring) ReportContent(Code::Seen, tensor, ContentOf(tensor));
+  return result;
 }
 
 // Reports the exchange of two tensors' memory as a write to each.
 template <class Swap>
 bool SwapTensors(vx::Tensor& one, const TensorPointer& other, Swap swap) {
-  Call call;
+  SilentCall call("SwapHandle");
   if (!call || !other || other->IsPlaceHolder()) return swap();
   const std::string contents[] = {ContentOf(one), ContentOf(*other)};
   if (!swap()) return false;
@@ -131,6 +106,7 @@ struct TensorImpl {
   void* map(bool invalidate);
   void unmap();
   bool FlushCacheForHandle();
+  bool InvalidateCacheForHandle();
   bool SwapHandle(void* start, bool is_owned, void** old_start);
   bool SwapHandle(TensorPointer other);
   bool SwapHandleWithCache(TensorPointer other);
@@ -150,7 +126,7 @@ std::shared_ptr<Context> Context::Create() {
 }
 
 ContextImpl::~ContextImpl() {
-  Call call;
+  SilentCall call(__func__);
   if (call) Report(About(Code::ReleaseContext, this));
   ORIGINAL(void, this);
 }
@@ -168,7 +144,7 @@ GraphPointer ContextImpl::CreateGraph(const CompileOption& options) {
 }
 
 GraphImpl::~GraphImpl() {
-  Call call;
+  SilentCall call(__func__);
   if (call) Report(About(Code::ReleaseGraph, this));
   ORIGINAL(void, this);
 }
@@ -236,7 +212,7 @@ bool GraphImpl::Run() {
   const bool succeeded = call.End(ORIGINAL(bool, this));
   if (!call || !succeeded) return succeeded;
   for (const TensorPointer& output : graph.OutputsTensor()) {
-    if (Memories::Get(output.get()).start) ReportSeen(call, *output);
+    ReportMemory(Code::Seen, *output);
   }
   return true;
 }
@@ -272,33 +248,39 @@ void TensorImpl::SetScalar(int8_t is_scalar) {
 
 // The program may keep the pointer, so from here on each run reports this tensor.
 void* TensorImpl::map(bool invalidate) {
-  Call call;
+  SilentCall call(__func__);
   void* const start = ORIGINAL(void*, this, invalidate);
-  if (call && start && !Memories::Get(this).start) {
-    Memories::Set(this, {start});
-    if (!IsInput(Public(this))) ReportSeen(call, Public(this));
-  }
+  if (!call || !start) return start;
+  if (!Memories::Get(this).start) Memories::Set(this, {start});
+  if (!IsInput(Public(this))) ReportMemory(Code::Seen, Public(this));
   return start;
 }
 
 void TensorImpl::unmap() {
-  Call call;
-  if (call && Memories::Get(this).is_own) ReportMemory(Code::Flushed, Public(this));
+  SilentCall call(__func__);
+  if (call && Memories::Get(this).is_own) ReportFlush(Public(this));
   ORIGINAL(void, this);
 }
 
 bool TensorImpl::FlushCacheForHandle() {
-  Call call;
-  if (call) ReportMemory(Code::Flushed, Public(this));
+  SilentCall call(__func__);
+  if (call) ReportFlush(Public(this));
   return ORIGINAL(bool, this);
 }
 
+bool TensorImpl::InvalidateCacheForHandle() {
+  SilentCall call(__func__);
+  const bool succeeded = ORIGINAL(bool, this);
+  if (call && succeeded) ReportMemory(Code::Seen, Public(this));
+  return succeeded;
+}
+
 bool TensorImpl::SwapHandle(void* start, bool is_owned, void** old_start) {
-  Call call;
+  SilentCall call(__func__);
   const bool succeeded = ORIGINAL(bool, this, start, is_owned, old_start);
   if (call && succeeded) {
     Memories::Set(this, {start, Memories::Get(this).is_own});
-    ReportMemory(Code::Flushed, Public(this));
+    ReportFlush(Public(this));
   }
   return succeeded;
 }
@@ -314,21 +296,18 @@ bool TensorImpl::SwapHandleWithCache(TensorPointer other) {
 }
 
 void* TensorImpl::ConvertTensorToData(uint8_t* unused) {
-  Call call;
-  ReportSeen(call, Public(this));
-  return ORIGINAL(void*, this, unused);
+  SilentCall call(__func__);
+  return AfterRead(call, Public(this), ORIGINAL(void*, this, unused));
 }
 
 float* TensorImpl::ConvertTensorToFloat32Data() {
-  Call call;
-  ReportSeen(call, Public(this));
-  return ORIGINAL(float*, this);
+  SilentCall call(__func__);
+  return AfterRead(call, Public(this), ORIGINAL(float*, this));
 }
 
 bool TensorImpl::SaveTensorToTextByFp32(std::string path) {
-  Call call;
-  ReportSeen(call, Public(this));
-  return ORIGINAL(bool, this, path);
+  SilentCall call(__func__);
+  return AfterRead(call, Public(this), ORIGINAL(bool, this, path));
 }
 
 #define BIND(method, Tensors, list)                      \
@@ -377,52 +356,4 @@ struct Constructor<void(Parameters...)> {
 
 }  // namespace ops
 }  // namespace vx
-
-namespace transform {
-
-class IPermuteVector;
-using Permutations = std::map<TensorPointer, std::shared_ptr<IPermuteVector>>;
-using Inferred = std::pair<GraphPointer, std::map<TensorPointer, TensorPointer>>;
-
-// Unlike any other call it is no `Call`, so that the calls which build its graph are reported.
-template <class Infer>
-static Inferred ReportInference(vx::Graph* source, vx::Context* context, bool is_permuted,
-                                Infer infer) {
-  if (!Call()) return infer();
-  Report(About(Code::LayoutInference, source) << Address{context});
-  Inferred inferred;
-  const auto report_end = [&](void*) {
-    is_inferring = false;
-    Message message = About(Code::LayoutInferred, inferred.first.get());
-    message << is_permuted << inferred.second.size();
-    for (const auto& pair : inferred.second) {
-      message << Address{pair.first.get()} << Address{pair.second.get()};
-    }
-    Report(message);
-  };
-  {
-    // It ends even if it throws.
-    const std::unique_ptr<void, decltype(report_end)> end(&inferred, report_end);
-    is_inferring = true;
-    inferred = infer();
-  }
-  return inferred;
-}
-
-Inferred LayoutInference(const GraphPointer& source, std::shared_ptr<vx::Context>& context,
-                         Permutations permutations) {
-  static void* const original = FindOriginal();
-  return ReportInference(source.get(), context.get(), !permutations.empty(), [&] {
-    return Forward<Inferred>(original, source, context, permutations);
-  });
-}
-
-// As older versions declare it.
-Inferred LayoutInference(const GraphPointer& source, std::shared_ptr<vx::Context>& context) {
-  static void* const original = FindOriginal();
-  return ReportInference(source.get(), context.get(), false,
-                         [&] { return Forward<Inferred>(original, source, context); });
-}
-
-}  // namespace transform
 }  // namespace tim

@@ -3,18 +3,14 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <mutex>
 #include <utility>
 
 #include "bridge.h"
+#include "ring.h"
 
 namespace {
 
@@ -38,7 +34,7 @@ class Connection {
   static Connection& Get() {
     static Connection* current = [] {
       pthread_atfork(nullptr, nullptr, [] {
-        current->Close();
+        current->ring_.Close();
         current = new Connection;
       });
       return new Connection;
@@ -50,7 +46,7 @@ class Connection {
   bool IsRecording() {
     std::lock_guard<std::recursive_mutex> lock(mutex_);
     if (!has_tried_) Connect();
-    return socket_ >= 0;
+    return ring_.IsOpen();
   }
 
   // Sends a message that ends with the byte string `data`, which is the program's.
@@ -64,55 +60,36 @@ class Connection {
     has_tried_ = true;
     const char* path = std::getenv(kSocketVariable);
     if (!path) return;
-    sockaddr_un address = {AF_UNIX};
-    std::strncpy(address.sun_path, path, sizeof address.sun_path - 1);
-    socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    inode_ = Inode();
-    const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-    if (TEMP_FAILURE_RETRY(connect(socket_, generic, sizeof address)) != 0) return Close();
+    ring_.Open(path);
     const bool matches = MatchesLibrary() && HasEveryConstructor();
-    SendLocked(Greeting(matches), {});
-    if (!matches) Close();
+    Message greeting = Greeting(matches);
+    SendLocked(greeting, {});
+    if (!matches) ring_.Close();
   }
 
-  void SendLocked(Message message, Bytes data) {
-    if (socket_ < 0) return;
-    const auto write_some = [this](const char* bytes, size_t size) {
-      const ssize_t count = send(socket_, bytes, size, MSG_NOSIGNAL);
-      // The call that is about to crash on a bad pointer is still reported, with zeros.
-      static const char kZeros[4096] = {};
-      if (count >= 0 || errno != EFAULT) return count;
-      return send(socket_, kZeros, std::min(size, sizeof kZeros), MSG_NOSIGNAL);
-    };
+  void SendLocked(Message& message, Bytes data) {
+    if (!ring_.IsOpen()) return;
     // A signal handler that calls `exit` can get here in the middle of a message.
-    if (std::exchange(is_sending_, true)) return Close();
-    if (Inode() != inode_ || !message.Send(write_some, data)) Close();
+    if (std::exchange(is_sending_, true)) return;
+    const auto write = [this](const char* bytes, size_t size) { return ring_.Write(bytes, size); };
+    if (!message.Send(write, data)) ring_.Close();
     is_sending_ = false;
-  }
-
-  // Tells our socket from what a program that closes every file has opened in its place.
-  ino_t Inode() const {
-    struct stat status;
-    return fstat(socket_, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-  }
-
-  void Close() {
-    if (socket_ >= 0 && Inode() == inode_) close(socket_);
-    socket_ = -1;
   }
 
   std::recursive_mutex mutex_;
   bool has_tried_ = false;
   bool is_sending_ = false;
-  int socket_ = -1;
-  ino_t inode_ = 0;
+  Ring ring_;
 };
 
 // The start of a report about `object`.
 Message About(Code code, const void* object) {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return Message(code) << syscall(SYS_gettid) << std::chrono::nanoseconds(now).count()
-                       << Address{object};
+  thread_local const long thread = syscall(SYS_gettid);
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  Message message(code);
+  message << thread << now.tv_sec * int64_t{1000000000} + now.tv_nsec << Address{object};
+  return message;
 }
 
 void Report(const Message& message, Bytes data = {}) { Connection::Get().Send(message, data); }
@@ -153,6 +130,17 @@ class Call {
  private:
   const bool is_reported_;
   bool is_running_ = false;
+};
+
+// A call that has no statement in a trace. Only its name is reported, in case the process dies in it.
+struct SilentCall : Call {
+  explicit SilentCall(const char* name) {
+    if (*this) Report(About(Code::Silent, nullptr), {name, std::strlen(name)});
+  }
+
+  ~SilentCall() {
+    if (*this) Report(About(Code::Silent, nullptr));
+  }
 };
 
 // A process that does not get here has crashed or was killed, and its trace says so.
