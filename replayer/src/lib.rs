@@ -24,6 +24,7 @@
 //! ```
 
 pub mod catalog;
+pub mod compare;
 mod devices;
 pub mod diff;
 mod error;
@@ -32,6 +33,7 @@ mod info;
 mod limits;
 pub mod program;
 pub mod record;
+pub mod reduce;
 pub mod replay;
 pub mod run;
 pub mod session;
@@ -45,6 +47,7 @@ pub mod watch;
 
 use std::path::Path;
 
+pub use compare::Compare;
 pub use devices::{Devices, Listed};
 pub use diff::Diff;
 pub use error::{Error, Result};
@@ -52,6 +55,7 @@ pub use export::Export;
 pub use info::Info;
 pub use limits::Limits;
 pub use program::Program;
+pub use reduce::Reduce;
 pub use replay::Replay;
 pub use run::Run;
 pub use staging::{Staging, write_whole};

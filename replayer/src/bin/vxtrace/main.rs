@@ -2,15 +2,18 @@
 
 mod arguments;
 mod bridge;
+mod compare;
 mod devices;
 mod diff;
 mod export;
 mod info;
 mod ops;
 mod record;
+mod reduce;
 mod replay;
 mod run;
 mod show;
+mod subject;
 mod terminal;
 mod trim;
 mod watch;
@@ -49,6 +52,8 @@ enum Command {
     Export(export::Arguments),
     Trim(trim::Arguments),
     Diff(diff::Arguments),
+    Compare(compare::Arguments),
+    Reduce(reduce::Arguments),
     Record(record::Arguments),
     Run(run::Arguments),
     Bridge(bridge::Arguments),
@@ -98,6 +103,8 @@ fn run(cli: Cli) -> Result<Verdict> {
         Command::Export(arguments) => arguments.run(),
         Command::Trim(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
+        Command::Compare(arguments) => arguments.run(),
+        Command::Reduce(arguments) => arguments.run(),
         Command::Record(arguments) => arguments.run(),
         Command::Run(arguments) => arguments.run(),
         Command::Bridge(arguments) => arguments.run(),

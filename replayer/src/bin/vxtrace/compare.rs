@@ -1,0 +1,77 @@
+//! `vxtrace compare`.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use vxtrace::compare::{Control, Target};
+use vxtrace::run::Model;
+use vxtrace::{Compare, Result};
+
+use crate::arguments::ToleranceArguments;
+use crate::subject::{SubjectArguments, progress};
+use crate::{Verdict, terminal};
+
+/// Find the operations that an NPU gets wrong, told apart from rounding
+#[derive(clap::Args)]
+#[command(after_help = "\
+A tolerance is what one operation may be off by. The default is 2 steps for most.
+With no NPU at hand, the recorded outputs are still checked against cpu.
+
+Examples:
+  vxtrace compare trace
+  vxtrace compare mobilenet.tflite --input cat.npy
+  vxtrace compare trace --model mobilenet.tflite")]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: SubjectArguments,
+    /// The device to hold against cpu [default: npu]
+    #[arg(long)]
+    device: Option<String>,
+    /// Compare just these runs (from 0, B excluded), and make each on the device
+    #[arg(long, value_name = "A..B", value_parser = runs)]
+    runs: Option<Range<usize>>,
+    /// Check that the trace computes what this .tflite model does
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    tolerance: ToleranceArguments,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let (trace, _folder) = self.subject.open()?;
+        let model = self.model.map(Model::load).transpose()?;
+        let (bar, progress) = progress("comparing");
+        let compare = Compare {
+            device: self.device.map_or(Target::Npu, Target::Named),
+            runs: self.runs,
+            tolerance: self.tolerance.given(),
+            model: model.map(Arc::new),
+            control: Control {
+                progress: Some(progress),
+                ..Control::default()
+            },
+        };
+        let report = compare.run(&trace);
+        bar.finish_and_clear();
+        let report = report?;
+        terminal::report(&report, self.json)?;
+        Ok(Verdict::fine_if(report.is_fine()))
+    }
+}
+
+fn runs(text: &str) -> Result<Range<usize>, &'static str> {
+    let bound = |text: &str, open| {
+        if text.is_empty() {
+            Some(open)
+        } else {
+            text.parse().ok()
+        }
+    };
+    let range = |(start, end)| Some(bound(start, 0)?..bound(end, usize::MAX)?);
+    (text.split_once("..").and_then(range)).ok_or("expected a range such as 0..10, 5.. or ..3")
+}

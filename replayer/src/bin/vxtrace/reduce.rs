@@ -1,0 +1,77 @@
+//! `vxtrace reduce`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use vxtrace::compare::{Control, Target};
+use vxtrace::reduce::Test;
+use vxtrace::{Reduce, Result};
+
+use crate::arguments::ToleranceArguments;
+use crate::subject::{SubjectArguments, progress};
+use crate::{Verdict, terminal};
+
+/// Find the smallest trace that fails in the same way, with C++ and a report for the vendor
+#[derive(clap::Args)]
+#[command(after_help = r#"Ctrl-C ends the search, and writes the best result so far. A trace that does not fail is exit 2.
+
+Examples:
+  vxtrace reduce trace -o repro --scrub
+  vxtrace reduce model.tflite --input x.npy -o repro
+  vxtrace reduce trace -o small --check 'grep -q Pool2d "$1/trace_log.cc"'"#)]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: SubjectArguments,
+    /// The folder of the result
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// The device that fails [default: npu]
+    #[arg(long)]
+    device: Option<String>,
+    /// A shell command that gets a trace's folder as $1, and exits 0 while the failure is there
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["device", "atol", "rtol", "steps"])]
+    check: Option<String>,
+    /// Replace all weights and inputs with synthetic data, and remove paths and labels
+    #[arg(long)]
+    scrub: bool,
+    /// Search for this long at most, then write the best result so far
+    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = seconds)]
+    budget: Duration,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    tolerance: ToleranceArguments,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<Verdict> {
+        let (trace, _folder) = self.subject.open()?;
+        let (bar, progress) = progress("reducing");
+        let control = Control {
+            progress: Some(progress),
+            ..Control::default()
+        };
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, control.stop.clone())?;
+        }
+        let on_device = Test::Device(self.device.map_or(Target::Npu, Target::Named));
+        let reduce = Reduce {
+            test: self.check.map_or(on_device, Test::Command),
+            scrub: self.scrub,
+            tolerance: self.tolerance.given(),
+            budget: Some(self.budget),
+            control,
+        };
+        let report = reduce.write(&trace, &self.output);
+        bar.finish_and_clear();
+        terminal::report(&report?, self.json)?;
+        Ok(Verdict::Fine)
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = (text.parse().ok()).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    (time.filter(|time| !time.is_zero())).ok_or("expected a number of seconds above 0")
+}

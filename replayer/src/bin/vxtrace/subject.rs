@@ -1,0 +1,63 @@
+//! What `compare` and `reduce` share: a trace or a model to work on, and a line of progress.
+
+use std::io::IsTerminal;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use tempfile::TempDir;
+use vxtrace::compare::Progress;
+use vxtrace::run::{Model, is_model, record};
+use vxtrace::text::printable;
+use vxtrace::{Error, Result, Trace};
+
+use crate::arguments::TraceArgument;
+use crate::run::InputArguments;
+use crate::terminal;
+
+/// How often progress is written where no bar can show it.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(mut_arg("trace", |trace| trace.help("A trace, or a .tflite model")))]
+pub struct SubjectArguments {
+    #[command(flatten)]
+    trace: TraceArgument,
+    #[command(flatten)]
+    inputs: InputArguments,
+}
+
+impl SubjectArguments {
+    /// The trace, or one of a run of the model, with the temporary folder that holds that.
+    pub fn open(&self) -> Result<(Trace, Option<TempDir>)> {
+        let path = &self.trace.trace;
+        if !is_model(path) {
+            if !self.inputs.paths.is_empty() {
+                let cause = "--input is for a .tflite model; a trace has its own inputs";
+                return Err(Error::Refused(cause.into()));
+            }
+            return Ok((self.trace.open()?, None));
+        }
+        let model = Model::load(path)?;
+        let inputs = self.inputs.read(&model)?;
+        let folder = TempDir::new().map_err(Error::io(&std::env::temp_dir()))?;
+        Ok((record(&model, &inputs, folder.path())?, Some(folder)))
+    }
+}
+
+/// A spinner, and what tells it a job's steps. In a log, a step is written now and then.
+pub fn progress(job: &'static str) -> (ProgressBar, Progress) {
+    let bar = terminal::progress(job, None);
+    let (shown, logged) = (bar.clone(), Mutex::new(Instant::now()));
+    let tell = move |step: &str| {
+        if std::io::stderr().is_terminal() {
+            shown.set_message(printable(&format!("{job}: {step}")));
+        } else if let Ok(mut logged) = logged.lock()
+            && logged.elapsed() >= LOG_INTERVAL
+        {
+            terminal::remark(format_args!("{job}: {step}"));
+            *logged = Instant::now();
+        }
+    };
+    (bar, Arc::new(tell))
+}

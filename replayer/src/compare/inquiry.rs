@@ -1,0 +1,404 @@
+//! One comparison, from the choice of runs to the report.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use vx_backend::ErrorKind;
+use vxtrace_tracer::{Form, Trace};
+
+use super::bench::{Bench, Failure, FaultKind, Target};
+use super::diagnosis::Artifact;
+use super::network::{Network, Part};
+use super::reference::Reference;
+use super::report::{Context, Fault, Report, Table};
+use super::rounding::Judge;
+use super::survey::{Played, Survey};
+use super::twins::Twins;
+use super::workload::{Case, Run, Usage, Values, in_order};
+use super::{Compare, recording};
+use crate::program::StepKind;
+use crate::run::Model;
+use crate::text::{count, device};
+use crate::{Error, Program, Result};
+
+/// How long the device makes runs that nothing points to.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Inquiry<'a> {
+    compare: &'a Compare,
+    program: &'a Program,
+    cases: &'a [Case],
+    networks: &'a [Network],
+    /// The runs that are asked for and that `cpu` can make, each with the place of its case.
+    runs: Vec<(usize, &'a Run)>,
+    report: Report,
+}
+
+/// Why `cpu` cannot judge a graph, if it cannot. One that the driver got must be valid.
+pub(crate) fn obstacle(case: &Case, network: &Network) -> Result<Option<String>> {
+    let attempt = |run: &Run| Reference::new(network).run(&run.feeds).err();
+    let error = network.error.clone().map(Error::from);
+    let cause = match error.or_else(|| case.runs.first().and_then(attempt)) {
+        _ if case.lacks_constants => "the trace holds only hashes of its constants".into(),
+        _ if case.runs.is_empty() => "the trace lacks its inputs".into(),
+        _ if !case.uses_device() => "the application never compiled it".into(),
+        Some(Error::Backend(error))
+            if error.kind() == ErrorKind::Unsupported
+                || case.usage != Usage::Run && network.error.is_none() =>
+        {
+            error.to_string()
+        }
+        Some(error) => {
+            return Err(Error::Refused(format!(
+                "{} is not valid: {error}",
+                case.name
+            )));
+        }
+        None => return Ok(None),
+    };
+    Ok(Some(format!("{}: {cause}", case.name)))
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(
+        compare: &'a Compare,
+        program: &'a Program,
+        cases: &'a [Case],
+        networks: &'a [Network],
+    ) -> Result<Self> {
+        let (mut report, mut runs) = (Report::default(), in_order(cases));
+        for (place, (case, network)) in cases.iter().zip(networks).enumerate() {
+            if let Some(obstacle) = obstacle(case, network)? {
+                report.unchecked.push(obstacle);
+                runs.retain(|run| run.0 != place);
+            } else if case.lost_runs > 0 {
+                let (lost, name) = (count(case.lost_runs, "run"), &case.name);
+                (report.unchecked).push(format!("{lost} of {name}: the trace lacks the inputs"));
+            }
+        }
+        if runs.is_empty() {
+            let causes = match report.unchecked.join("; ") {
+                causes if causes.is_empty() => "the trace has no graph".into(),
+                causes => causes,
+            };
+            return Err(Error::Refused(format!("nothing can be compared: {causes}")));
+        }
+        if let Some(range) = &compare.runs {
+            let all = runs.iter().filter(|run| cases[run.0].usage == Usage::Run);
+            let (all, (start, end)) = (all.count(), (range.start, range.end));
+            runs.retain(|(place, run)| {
+                cases[*place].usage == Usage::Run && range.contains(&run.number)
+            });
+            if runs.is_empty() {
+                let all = count(all, "run");
+                return Err(Error::Refused(format!(
+                    "no run is in {start}..{end}: the trace has {all}"
+                )));
+            }
+            let others = (all > runs.len()).then(|| count(all - runs.len(), "run"));
+            (report.unchecked)
+                .extend(others.map(|others| format!("{others} outside those asked for")));
+        }
+        Ok(Self {
+            compare,
+            program,
+            cases,
+            networks,
+            runs,
+            report,
+        })
+    }
+
+    pub fn run(mut self, trace: &Trace) -> Result<Report> {
+        let devices = &self.program.devices;
+        let recorded = devices.iter().find(|each| each.device != "cpu");
+        self.compare.control.say("opening the device");
+        let opened = match (self.compare.device.open(recorded), &self.compare.device) {
+            (Err(error), Target::Named(_)) => return Err(error.into()),
+            (opened, _) => opened,
+        };
+        self.report.recording.device = recorded.or(devices.first()).map(device);
+        self.report.recording.edited = trace.form() == Form::Edited;
+        self.check_recording(trace)?;
+        self.check_layouts()?;
+        if let Some(model) = &self.compare.model {
+            self.check_translation(model)?;
+        }
+        match opened {
+            Ok(device) => self.check_device(&Bench::new(device, self.compare.control.clone()))?,
+            Err(error) => {
+                let has_judged = recorded.is_some() && self.report.recording.checked > 0;
+                if !has_judged && self.report.checked.is_empty() && self.report.is_fine() {
+                    return Err(Error::Refused(format!(
+                        "there is no NPU to compare with, and the trace holds no outputs of one: {error}"
+                    )));
+                }
+                (self.report.unchecked)
+                    .push(format!("the operations, as there is no NPU: {error}"));
+            }
+        }
+        if self.program.is_cut_off {
+            (self.report.unchecked).push("what came after the trace was cut off".into());
+        }
+        Ok(self.report)
+    }
+
+    fn runs_of(&self, place: usize) -> impl Iterator<Item = &'a Run> + use<'a, '_> {
+        let runs = self.runs.iter().filter(move |run| run.0 == place);
+        runs.map(|run| run.1)
+    }
+
+    fn check_recording(&mut self, trace: &Trace) -> Result<()> {
+        let (tolerance, control) = (self.compare.tolerance, &self.compare.control);
+        for (place, (case, network)) in self.cases.iter().zip(self.networks).enumerate() {
+            let (checked, problem) =
+                recording::check_outputs(case, network, self.runs_of(place), tolerance, control)?;
+            self.report.recording.checked += checked;
+            self.report.recording.problems.extend(problem);
+        }
+        if self.report.recording.checked == 0 {
+            (self.report.unchecked)
+                .push("what the application got: the trace holds no outputs".into());
+        }
+        let broken = recording::broken_runs(self.program);
+        let is_asked = |number| self.runs.iter().any(|run| run.1.number == number);
+        if self.compare.runs.is_none() || broken.into_iter().any(is_asked) {
+            (self.report.recording.problems).extend(recording::failed_calls(trace, self.program));
+        }
+        Ok(())
+    }
+
+    fn check_layouts(&mut self) -> Result<()> {
+        for (place, graph) in self.program.graphs.iter().enumerate() {
+            let Some((source, pairs)) = &graph.layout_source else {
+                continue;
+            };
+            let (case, network) = (&self.cases[source.0], &self.networks[source.0]);
+            if self.runs_of(place).next().is_none() || obstacle(case, network)?.is_some() {
+                continue;
+            }
+            let judge = Judge::new(network, self.compare.tolerance).strict();
+            let twins = Twins::paired(judge, &self.networks[place], pairs);
+            let rest = &case.runs[0].feeds;
+            if self.check_twins(twins, network, rest, &case.name, place, FaultKind::Layout)? {
+                let (source, made) = (&case.name, &graph.name);
+                let line = format!("LayoutInference made {made} of {source}: they agree on cpu.");
+                self.report.checked.push(line);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_translation(&mut self, model: &Model) -> Result<()> {
+        self.compare.control.say("the model");
+        let folder = tempfile::tempdir()?;
+        let zeros = model.inputs().iter().map(|port| vec![0; port.byte_size()]);
+        let trace = crate::run::record(model, &Vec::from_iter(zeros), folder.path())?;
+        let program = Program::read(&trace)?;
+        let writes = program.steps.iter().filter_map(|step| match step.kind {
+            StepKind::Write(id, _) => Some(id),
+            _ => None,
+        });
+        let inputs: Vec<_> = writes.take(model.inputs().len()).collect();
+        let case = Case::all_of(&program).remove(0);
+        let network = Network::new(&case.model);
+        let is_run = |place: &usize| self.cases[*place].usage == Usage::Run;
+        let places: BTreeSet<_> = self.runs.iter().map(|run| run.0).filter(is_run).collect();
+        let mut causes = Vec::new();
+        for &place in &places {
+            let (judge, name) = (
+                Judge::new(&network, self.compare.tolerance),
+                &self.cases[place].name,
+            );
+            let twins = match Twins::matched(judge, &inputs, &self.networks[place]) {
+                Ok(twins) => twins,
+                Err(cause) => {
+                    causes.push(format!("{name} has {cause}"));
+                    continue;
+                }
+            };
+            for output in network.model.outputs().filter(|id| !twins.covers(*id)) {
+                let label = network.model[output]
+                    .origin
+                    .label
+                    .as_deref()
+                    .unwrap_or_default();
+                (self.report.unchecked).push(format!(
+                    "the model's output {label:?}: {name} has none like it"
+                ));
+            }
+            let (rest, kind) = (&case.runs[0].feeds, FaultKind::Translation);
+            if self.check_twins(twins, &network, rest, "the model", place, kind)? {
+                (self.report.checked).push(format!("The model and {name} agree on cpu."));
+            }
+        }
+        if causes.len() == places.len() {
+            causes.insert(0, "the model fits no graph that the trace runs".into());
+            return Err(Error::Refused(causes.join("\n  ")));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the graph at `place` agrees with `source` in its runs.
+    fn check_twins(
+        &mut self,
+        mut twins: Twins,
+        source: &Network,
+        rest: &Values,
+        name: &str,
+        place: usize,
+        kind: FaultKind,
+    ) -> Result<bool> {
+        // The source's state is not in the trace, so with one only the first run can be compared.
+        let has_state = source.fed().any(|id| !twins.covers(id));
+        let runs = Vec::from_iter(self.runs_of(place));
+        if has_state && runs.len() > 1 {
+            (self.report.unchecked).push(format!("{name} after the first run: it has a state"));
+        }
+        for run in runs
+            .into_iter()
+            .take(if has_state { 1 } else { usize::MAX })
+        {
+            self.compare.control.check()?;
+            if let Some((id, wrong)) = twins.differ(run, rest)? {
+                let mut fault = Fault::new(name, run.number, source, id, &Failure::Wrong(wrong));
+                fault.kind = kind;
+                // A model's operations were made by this program, and not by the application.
+                fault.source.take_if(|_| kind == FaultKind::Translation);
+                self.report.faults.push(fault);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn check_device(&mut self, bench: &Bench) -> Result<()> {
+        self.report.device = Some(device(&bench.device.identity()));
+        let survey = Survey {
+            cases: self.cases,
+            networks: self.networks,
+            bench,
+            tolerance: self.compare.tolerance,
+        };
+        let problems = self.report.recording.problems.iter();
+        let mut urgent = recording::broken_runs(self.program);
+        urgent.extend(problems.filter_map(|problem| problem.run));
+        let patience = self
+            .compare
+            .runs
+            .as_ref()
+            .map_or(PATIENCE, |_| Duration::MAX);
+        let all = survey.play(&self.runs, &urgent, patience)?;
+        for (place, played) in all.iter().enumerate() {
+            let Some(played) = played else { continue };
+            self.diagnose(&survey, place, played)?;
+            self.note_gaps(place, played);
+            let name = &self.cases[place].name;
+            for problem in &mut self.report.recording.problems {
+                let is_alike =
+                    |failure: &Failure| failure.as_wrong().is_some() == problem.mismatch.is_some();
+                problem.reproduced |= problem.graph.as_ref().is_none_or(|graph| graph == name)
+                    && played.trial.failure.as_ref().is_some_and(is_alike);
+            }
+        }
+        Ok(())
+    }
+
+    fn diagnose<'s>(
+        &mut self,
+        survey: &Survey<'s>,
+        place: usize,
+        played: &Played<'s>,
+    ) -> Result<()> {
+        let (case, network) = (&self.cases[place], &self.networks[place]);
+        let Some(mut diagnosis) = survey.diagnosis(place, played) else {
+            return Ok(());
+        };
+        diagnosis.search(|_| false)?;
+        let names = |part: &Part| {
+            Vec::from_iter(
+                network
+                    .ordered(part)
+                    .iter()
+                    .map(|&id| network.model[id].name()),
+            )
+        };
+        let fault = |id, failure| Fault::new(&case.name, played.run.number, network, id, failure);
+        let mut findings = Vec::from_iter(&diagnosis.findings);
+        findings.sort_by_key(|finding| finding.operation);
+        for finding in findings {
+            self.report.faults.push(Fault {
+                context: match finding.needs_context {
+                    true => Context::Neighbours,
+                    false => Context::Alone,
+                },
+                with: names(&(&finding.part - &[finding.operation].into())),
+                ..fault(finding.operation, &finding.failure)
+            });
+        }
+        if let Some(failure) = &played.trial.failure
+            && diagnosis.findings.is_empty()
+        {
+            let writer = failure
+                .as_wrong()
+                .and_then(|wrong| network.producer(wrong.tensor));
+            let Some(id) = writer.or(network.order.last().copied()) else {
+                let name = &case.name;
+                return Err(Error::Refused(format!(
+                    "{name} has no operations, which the driver does not take"
+                )));
+            };
+            let (context, with) = match diagnosis.whole()?.failure {
+                None => (Context::EarlierRuns, Vec::new()),
+                Some(_) => (
+                    Context::Neighbours,
+                    names(&(&network.whole() - &[id].into())),
+                ),
+            };
+            let fault = Fault::new(&case.name, played.run.number, network, id, failure);
+            self.report.faults.push(Fault {
+                context,
+                with,
+                ..fault
+            });
+        }
+        for Artifact { part, failure, .. } in &diagnosis.artifacts {
+            let (names, kind) = (names(part).join(" with "), failure.kind());
+            (self.report.artifacts).push(format!(
+                "{names} fails when cut out ({kind}), and is right in its place: no fault here."
+            ));
+        }
+        let table = Table::new(case, network, played, &mut diagnosis)?;
+        self.report.graphs.push(table);
+        Ok(())
+    }
+
+    /// Says what the device did not do with a graph.
+    fn note_gaps(&mut self, place: usize, played: &Played) {
+        let (case, runs) = (&self.cases[place], self.runs_of(place).count());
+        let (name, number, unchecked) = (&case.name, played.run.number, &mut self.report.unchecked);
+        match case.usage {
+            Usage::Built | Usage::LaidOut => {}
+            Usage::MadeBinary | Usage::Compiled => unchecked.push(format!(
+                "{name} on real inputs: it was never run, so those not written are zeros"
+            )),
+            Usage::Run => {
+                if played.count < runs {
+                    let left = count(runs - played.count, "run");
+                    unchecked.push(format!(
+                        "{left} of {name} on this device; --runs chooses them"
+                    ));
+                }
+                unchecked.push(match runs {
+                    1 => format!("{name} on other inputs"),
+                    _ => format!(
+                        "the single operations of {name} on other inputs than those of run {number}"
+                    ),
+                });
+            }
+        }
+        let chips = "other chips and drivers".to_owned();
+        unchecked.retain(|line| *line != chips);
+        unchecked.push(chips);
+    }
+}

@@ -1,0 +1,84 @@
+//! Runs a trace on a device and on `cpu`, and tells faulty operations from rounding drift.
+
+pub(crate) mod bench;
+pub(crate) mod control;
+pub(crate) mod deviation;
+pub(crate) mod diagnosis;
+pub(crate) mod inquiry;
+pub(crate) mod minimize;
+pub(crate) mod network;
+pub(crate) mod recording;
+pub(crate) mod reference;
+pub(crate) mod report;
+pub(crate) mod rounding;
+pub(crate) mod survey;
+mod text;
+mod twins;
+pub(crate) mod workload;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use vxtrace_tracer::Trace;
+
+pub use self::bench::{FaultKind, Target};
+pub use self::control::{Control, Progress};
+pub use self::deviation::Deviation;
+use self::inquiry::Inquiry;
+use self::network::Network;
+pub use self::report::{Context, Fault, Mismatch, Name, Problem, Recording, Report, Row, Table};
+use self::workload::Case;
+use crate::session::check_no_gaps;
+use crate::{Program, Result, Tolerance};
+
+/// How to compare a trace.
+///
+/// ```
+/// use vx_backend::{Context, DataType, TensorAttribute, TensorSpec, ops};
+/// use vxtrace::compare::{Compare, Target};
+///
+/// let folder = tempfile::tempdir()?;
+/// let recorder = vxtrace::Recorder::create(folder.path())?;
+/// recorder.scope(|| {
+///     let graph = Context::on("cpu")?.create_graph();
+///     let spec = |attribute| TensorSpec::new(DataType::Float32, [2], attribute);
+///     let input = graph.create_tensor_from(&spec(TensorAttribute::Input), &[-1.0f32, 3.0])?;
+///     let output = graph.create_tensor(&spec(TensorAttribute::Output))?;
+///     graph.create_operation(ops::Relu).bind(&[&input], &[&output])?;
+///     graph.run()
+/// })?;
+/// recorder.finish()?;
+///
+/// // The default is `npu`.
+/// let compare = Compare { device: Target::Named("cpu".into()), ..Compare::default() };
+/// let report = compare.run(&vxtrace::open(folder.path())?)?;
+/// assert!(report.is_fine());
+/// assert_eq!(report.graphs[0].operations[0].op, "Relu_0");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Compare {
+    /// The device to hold against `cpu`.
+    pub device: Target,
+    /// The runs to compare, from 0. By default all recorded outputs are checked, and the device
+    /// makes as many runs as it can in half a minute, and those that went wrong when recorded.
+    pub runs: Option<Range<usize>>,
+    /// What one operation may be off by, in place of what a healthy driver is known to be.
+    pub tolerance: Option<Tolerance>,
+    /// The model that a delegate made the trace's graph from.
+    pub model: Option<Arc<crate::run::Model>>,
+    /// Follows and stops the comparison.
+    pub control: Control,
+}
+
+impl Compare {
+    /// Compares `trace`. It is an error if a graph is not valid, or if nothing can be checked.
+    pub fn run(&self, trace: &Trace) -> Result<Report> {
+        check_no_gaps(trace)?;
+        self.control.say("reading the trace");
+        let program = Program::read(trace)?;
+        let cases = Case::all_of(&program);
+        let networks: Vec<_> = cases.iter().map(|case| Network::new(&case.model)).collect();
+        Inquiry::new(self, &program, &cases, &networks)?.run(trace)
+    }
+}

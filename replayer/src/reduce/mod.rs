@@ -1,0 +1,157 @@
+//! Finds the smallest trace that fails as a given one does, and makes a report for the vendor of it.
+
+mod crop;
+mod origin;
+mod process;
+mod proof;
+mod report;
+mod scrub;
+mod search;
+mod shrink;
+mod symptom;
+mod values;
+mod write;
+
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use vxtrace_tracer::Trace;
+
+pub use self::proof::Proof;
+pub use self::report::{Failing, Report, Size};
+use self::search::Search;
+use self::symptom::Oracle;
+use crate::compare::bench::Bench;
+use crate::compare::control::is_stop;
+use crate::compare::workload::Case;
+use crate::compare::{Control, Target};
+use crate::session::check_no_gaps;
+use crate::{Error, Export, Program, Result, Staging, Tolerance};
+
+/// The file with the report for the vendor.
+const REPORT_NAME: &str = "report.txt";
+
+/// How to reduce a trace.
+///
+/// ```
+/// use vx_backend::{Context, DataType, TensorAttribute, TensorSpec, ops};
+/// use vxtrace::reduce::{Reduce, Test};
+///
+/// let folder = tempfile::tempdir()?;
+/// let recorder = vxtrace::Recorder::create(folder.path().join("trace"))?;
+/// recorder.scope(|| {
+///     let graph = Context::on("cpu")?.create_graph();
+///     let tensor = |role| graph.create_tensor(&TensorSpec::new(DataType::Float32, [64], role));
+///     let (input, output) = (tensor(TensorAttribute::Input)?, tensor(TensorAttribute::Output)?);
+///     let middle = tensor(TensorAttribute::Transient)?;
+///     graph.create_operation(ops::Relu).bind(&[&input], &[&middle])?;
+///     graph.create_operation(ops::Tanh).bind(&[&middle], &[&output])?;
+///     graph.run()
+/// })?;
+/// recorder.finish()?;
+///
+/// let test = Test::Command(r#"grep -q Tanh "$1/trace_log.cc""#.into());
+/// let trace = vxtrace::open(folder.path().join("trace"))?;
+/// let report = Reduce { test, ..Reduce::default() }.write(&trace, &folder.path().join("small"))?;
+/// assert_eq!((report.after.operations, report.after.bytes), (1, 8));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Reduce {
+    /// What counts as the failure.
+    pub test: Test,
+    /// Whether to replace all weights and inputs, and to remove paths and labels.
+    pub scrub: bool,
+    /// What one operation may be off by, in place of what a healthy driver is known to be.
+    pub tolerance: Option<Tolerance>,
+    /// How long to search. The best result so far is then written.
+    pub budget: Option<Duration>,
+    /// Follows the search, and ends it with the best result so far. Its flag is then cleared, and
+    /// setting it again ends the job with nothing written.
+    pub control: Control,
+}
+
+/// What counts as the failure.
+#[derive(Clone, Debug)]
+pub enum Test {
+    /// A wrong output, a refusal, a crash or a hang of this device.
+    Device(Target),
+    /// This shell command exits 0 when it is given the folder of a trace as `$1`.
+    Command(String),
+}
+
+impl Default for Test {
+    fn default() -> Self {
+        Self::Device(Target::Npu)
+    }
+}
+
+impl Reduce {
+    /// Writes the reduced trace, its C++ project and the report to `folder`. Files in the way move
+    /// to `earlier-N/`. It is an error if the trace does not fail, or not once it is scrubbed.
+    pub fn write(&self, trace: &Trace, folder: &Path) -> Result<Report> {
+        check_no_gaps(trace)?;
+        if self.scrub {
+            scrub::check_folder(folder)?;
+        }
+        let staging = Staging::new(folder)?;
+        let control = Control {
+            deadline: (self.budget).and_then(|budget| Instant::now().checked_add(budget)),
+            ..self.control.clone()
+        };
+        control.say("reading the trace");
+        let program = Program::read(trace)?;
+        let cases = Case::all_of(&program);
+        let before = Size::of(&cases);
+        let oracle = match &self.test {
+            Test::Command(command) => Oracle::Command(command.clone()),
+            Test::Device(target) => {
+                let recorded = program.devices.iter().find(|each| each.device != "cpu");
+                let bench = Bench::new(target.open(recorded)?, control.clone());
+                Oracle::Device(bench, self.tolerance)
+            }
+        };
+        let mut search = Search::new(oracle, control);
+        let stopped = match search.run(cases, &program, self.scrub) {
+            Ok(()) => None,
+            Err(error) if is_stop(&error) && search.has_result() => Some(error.to_string()),
+            Err(error) if is_stop(&error) => {
+                return Err(Error::Refused(format!(
+                    "{error} before the failure was seen, so nothing was written"
+                )));
+            }
+            Err(error) => return Err(error),
+        };
+        let is_interrupted = self.control.stop.swap(false, Ordering::Relaxed);
+        search.set_control(self.control.clone());
+        if self.scrub && !search.scrub()? {
+            return Err(Error::Refused(
+                "the failure does not survive scrubbing, so nothing was written: it depends on the \
+                 real weights, inputs or labels. Without --scrub you can see how few of them it takes"
+                    .into(),
+            ));
+        }
+
+        self.control.say("writing the result");
+        write::trace(&search.best, staging.path())?;
+        let reduced = crate::open(staging.path())?;
+        let export = Export {
+            tolerance: search.evidence.as_ref().and_then(|seen| seen.tolerance()),
+            ..Export::default()
+        };
+        export.stage(&reduced, &staging)?;
+        let proof = match (&search.evidence, search.identity()) {
+            _ if is_interrupted => Proof::Untried("the search was interrupted".into()),
+            (Some(seen), Some(device)) => {
+                proof::run(&export, &reduced, seen.failure.kind(), &device, &self.control)?
+            }
+            _ => Proof::Untried("a command decides what the failure is".into()),
+        };
+        let mut report = Report::new(&search, before, proof, folder)?;
+        report.stopped = stopped;
+        staging.write(REPORT_NAME, report.for_vendor())?;
+        report.earlier = staging.commit()?.map(|path| path.display().to_string());
+        Ok(report)
+    }
+}

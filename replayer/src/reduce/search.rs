@@ -1,0 +1,247 @@
+//! The search: tries smaller candidates, and keeps the smallest that fails in the same way.
+
+use vx_backend::device::Identity;
+
+use super::symptom::{Evidence, Oracle, Symptom, by_command, on_device};
+use super::{Size, origin, scrub, shrink, values};
+use crate::compare::Control;
+use crate::compare::minimize::minimize;
+use crate::compare::network::{Network, Part};
+use crate::compare::reference::Reference;
+use crate::compare::workload::{Case, Run, Usage, in_order};
+use crate::{Error, Program, Result};
+
+/// How like the best so far a candidate must fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Likeness {
+    /// With the same symptom.
+    Symptom,
+    /// With the same values in the first wrong element too. Sizes of 1 and equal values are corner
+    /// cases with faults of their own, so a step that can bring those in has to show this.
+    Element,
+}
+
+pub(super) struct Search {
+    oracle: Oracle,
+    pub control: Control,
+    /// The smallest that has failed.
+    pub best: Vec<Case>,
+    /// How it failed on a device.
+    pub evidence: Option<Evidence>,
+    /// How the failure looked when it was first pinned down.
+    symptom: Option<Symptom>,
+    pub is_scrubbed: bool,
+    /// How many candidates a command has judged.
+    checks: usize,
+}
+
+impl Search {
+    pub fn new(oracle: Oracle, control: Control) -> Self {
+        Self {
+            oracle,
+            control,
+            best: Vec::new(),
+            evidence: None,
+            symptom: None,
+            is_scrubbed: false,
+            checks: 0,
+        }
+    }
+
+    pub fn has_result(&self) -> bool {
+        !self.best.is_empty()
+    }
+
+    /// The device under test.
+    pub fn identity(&self) -> Option<Identity> {
+        match &self.oracle {
+            Oracle::Device(bench, _) => Some(bench.device.identity()),
+            Oracle::Command(_) => None,
+        }
+    }
+
+    /// How many runs of the device or the command it has taken.
+    pub fn tests(&self) -> usize {
+        match &self.oracle {
+            Oracle::Device(bench, _) => bench.runs.get(),
+            Oracle::Command(_) => self.checks,
+        }
+    }
+
+    pub fn set_control(&mut self, control: Control) {
+        if let Oracle::Device(bench, _) = &mut self.oracle {
+            bench.control = control.clone();
+        }
+        self.control = control;
+    }
+
+    /// Reduces `cases` until nothing more can go.
+    pub fn run(&mut self, cases: Vec<Case>, program: &Program, scrubs: bool) -> Result<()> {
+        if !self.start(cases, program)? {
+            self.drop_graphs()?;
+            self.drop_runs()?;
+            (0..self.best.len()).try_for_each(|place| self.drop_operations(place))?;
+        }
+        // Early, while there are many elements that can show the fault, and so that the best so
+        // far is fit to be written whenever the search stops.
+        if scrubs {
+            self.scrub()?;
+        }
+        for place in 0..self.best.len() {
+            shrink::run(self, place)?;
+            values::simplify(self, place)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces all data, unless that is done. Returns whether the failure has survived it.
+    pub fn scrub(&mut self) -> Result<bool> {
+        for attempt in 0..scrub::ATTEMPTS {
+            if self.is_scrubbed {
+                break;
+            }
+            let candidate = scrub::scrubbed(&self.best, attempt)?;
+            self.is_scrubbed = self.offer("scrubbing", candidate, Likeness::Symptom)?;
+        }
+        Ok(self.is_scrubbed)
+    }
+
+    /// Takes `case` in the place of one of the best, if the failure stays.
+    pub fn offer_case(&mut self, step: &str, place: usize, case: Case, likeness: Likeness) -> Result<bool> {
+        let mut candidate = self.best.clone();
+        candidate[place] = case;
+        self.offer(step, candidate, likeness)
+    }
+
+    /// Sees the failure for the first time. Returns whether only its own operations are left.
+    fn start(&mut self, mut cases: Vec<Case>, program: &Program) -> Result<bool> {
+        match &self.oracle {
+            Oracle::Device(bench, tolerance) => {
+                let found = |cases, evidence: Evidence| {
+                    self.symptom = evidence.symptom().ok();
+                    (self.best, self.evidence) = (cases, Some(evidence));
+                };
+                origin::find(cases, program, bench, *tolerance, found)
+            }
+            Oracle::Command(command) => {
+                if let Some(case) = cases.iter().find(|case| case.lacks_constants) {
+                    let cause = format!("the trace holds only hashes of the constants of {}", case.name);
+                    return Err(Error::Refused(cause));
+                }
+                cases.retain(|case| !case.runs.is_empty());
+                self.checks += 1;
+                let ended = by_command(command, &cases, &self.control)?;
+                match ended.status.filter(|status| !status.success()) {
+                    None if cases.is_empty() => Err(Error::Refused("the trace has no graph to reduce".into())),
+                    None => {
+                        self.best = cases;
+                        Ok(false)
+                    }
+                    Some(status) => Err(Error::Refused(
+                        format!(
+                            "the trace does not fail: on all its graphs and runs, recorded anew on \
+                             cpu, the check ends with {status} and not with 0\n{}",
+                            ended.output
+                        )
+                        .trim_end()
+                        .into(),
+                    )),
+                }
+            }
+        }
+    }
+
+    fn offer(&mut self, step: &str, candidate: Vec<Case>, likeness: Likeness) -> Result<bool> {
+        self.control.check()?;
+        let (size, tests) = (Size::of(&self.best), self.tests());
+        (self.control).say(format_args!("{step}; {size} after {tests} tests"));
+        let evidence = match &mut self.oracle {
+            Oracle::Command(command) => {
+                self.checks += 1;
+                let ended = by_command(command, &candidate, &self.control)?;
+                if !ended.status.is_some_and(|status| status.success()) {
+                    return Ok(false);
+                }
+                None
+            }
+            Oracle::Device(bench, tolerance) => {
+                if !candidate.iter().all(is_computable) {
+                    return Ok(false);
+                }
+                // The steps of one test would hide the line that says how far the search is.
+                bench.control.progress = None;
+                let (Some(seen), Some(best), Some(symptom)) =
+                    (on_device(bench, *tolerance, &candidate)?, &self.evidence, &self.symptom)
+                else {
+                    return Ok(false);
+                };
+                let is_alike = likeness == Likeness::Symptom || symptom.is_blank || best.has_same_element(&seen);
+                if !(is_alike && symptom.is_shown_by(&seen.symptom()?)) {
+                    return Ok(false);
+                }
+                Some(seen)
+            }
+        };
+        (self.best, self.evidence) = (candidate, evidence);
+        Ok(true)
+    }
+
+    fn drop_graphs(&mut self) -> Result<()> {
+        let all = self.best.clone();
+        let offer = |cases: &[Case]| self.offer("dropping graphs", cases.to_vec(), Likeness::Symptom);
+        minimize(all, offer).map(drop)
+    }
+
+    fn drop_runs(&mut self) -> Result<()> {
+        let all = self.best.clone();
+        let mut runs = in_order(&all);
+        runs.retain(|(place, _)| all[*place].usage == Usage::Run);
+        minimize(runs, |kept| {
+            let with_runs = |(place, case): (usize, &Case)| {
+                let runs = kept.iter().filter(|run| run.0 == place);
+                match Vec::from_iter(runs.map(|run| run.1.clone())) {
+                    runs if !runs.is_empty() => case.with(case.model.clone(), runs),
+                    _ if case.usage != Usage::Run => case.clone(),
+                    _ => Case {
+                        usage: Usage::Compiled,
+                        ..case.with(case.model.clone(), case.runs[..1].to_vec())
+                    },
+                }
+            };
+            let candidate = all.iter().enumerate().map(with_runs).collect();
+            self.offer("dropping runs", candidate, Likeness::Symptom)
+        })
+        .map(drop)
+    }
+
+    /// What the dropped operations computed becomes the input of those that stay.
+    fn drop_operations(&mut self, place: usize) -> Result<()> {
+        let case = self.best[place].clone();
+        let network = Network::new(&case.model);
+        let mut reference = Reference::new(&network);
+        let results = Vec::from_iter(case.runs.iter().map(|run| reference.attempt(&run.feeds)));
+        let mut offer = |kept: &[_]| {
+            let part: Part = kept.iter().copied().collect();
+            let cut = network.cut(&part);
+            let runs = case.runs.iter().zip(&results).map(|(run, results)| Run {
+                number: run.number,
+                feeds: cut.inward(&network.feeds_of(&part, &run.feeds, results)),
+                ..Run::default()
+            });
+            let candidate = case.with(cut.model.clone(), runs.collect());
+            self.offer_case("dropping operations", place, candidate, Likeness::Symptom)
+        };
+        if minimize(network.order.clone(), &mut offer)?.len() == network.order.len() {
+            // There may still be tensors that nothing uses.
+            offer(&network.order)?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether `cpu` has an answer for each run.
+pub(super) fn is_computable(case: &Case) -> bool {
+    let network = Network::new(&case.model);
+    let mut reference = Reference::new(&network);
+    network.error.is_none() && case.runs.iter().all(|run| reference.run(&run.feeds).is_ok())
+}
