@@ -87,7 +87,7 @@ impl<'a> Inquiry<'a> {
             let all = runs.iter().filter(|run| cases[run.0].usage == Usage::Run);
             let (all, (start, end)) = (all.count(), (range.start, range.end));
             runs.retain(|(place, run)| {
-                cases[*place].usage == Usage::Run && range.contains(&run.number)
+                cases[*place].usage == Usage::Run && range.contains(&(run.number as u64))
             });
             if runs.is_empty() {
                 let all = count(all, "run");

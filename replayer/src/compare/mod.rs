@@ -62,7 +62,7 @@ pub struct Compare {
     pub device: Target,
     /// The runs to compare, from 0. By default all recorded outputs are checked, and the device
     /// makes as many runs as it can in half a minute, and those that went wrong when recorded.
-    pub runs: Option<Range<usize>>,
+    pub runs: Option<Range<u64>>,
     /// What one operation may be off by, in place of what a healthy driver is known to be.
     pub tolerance: Option<Tolerance>,
     /// The model that a delegate made the trace's graph from.

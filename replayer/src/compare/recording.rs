@@ -12,7 +12,7 @@ use crate::session::Action;
 use crate::{Result, Tolerance};
 
 /// Judges the recorded outputs of `runs` up to the first that is wrong. Returns how many it judged.
-pub(super) fn check_outputs<'a>(
+pub(crate) fn check_outputs<'a>(
     case: &Case,
     network: &Network,
     runs: impl Iterator<Item = &'a Run>,
@@ -70,7 +70,7 @@ pub(super) fn failed_calls(trace: &Trace, program: &Program) -> Vec<Problem> {
 }
 
 /// The number of the run in which a call failed, or in which the recording ended.
-pub(super) fn broken_runs(program: &Program) -> Vec<usize> {
+pub(crate) fn broken_runs(program: &Program) -> Vec<usize> {
     let failed = program.failures.iter().map(|failure| failure.call.line);
     let lines: Vec<_> = failed
         .chain(program.unfinished.iter().map(|statement| statement.line))

@@ -37,7 +37,8 @@ impl Crop {
                 let kept = start..start + size as usize;
                 let zero_points = kept.clone().map(|channel| quantization.zero_point(channel));
                 spec.quantization.zero_points = zero_points.collect();
-                spec.quantization.scales = kept.map(|channel| quantization.scale(channel)).collect();
+                spec.quantization.scales =
+                    kept.map(|channel| quantization.scale(channel)).collect();
             }
         }
     }
@@ -50,7 +51,10 @@ impl Crop {
             sizes.filter(|(new, old)| new != old).map(|(new, _)| *new)
         };
         // An index out of range would be a fault of its own.
-        let bound = tensors().filter(|&id| !is_index(&model, id)).flat_map(shrunk).min();
+        let bound = tensors()
+            .filter(|&id| !is_index(&model, id))
+            .flat_map(shrunk)
+            .min();
         let mut case = old.with(model.clone(), old.runs.clone());
         change(&mut case, |id, spec, bytes| {
             let bytes = self.data(&old.model, id, spec, bytes)?;
@@ -58,7 +62,10 @@ impl Crop {
                 return Ok(bytes);
             };
             let indices = stored(spec, &bytes)?.into_iter();
-            store(spec, &Vec::from_iter(indices.map(|index| index % f64::from(bound))))
+            store(
+                spec,
+                &Vec::from_iter(indices.map(|index| index % f64::from(bound))),
+            )
         })?;
         Ok(case)
     }
@@ -69,15 +76,24 @@ impl Crop {
         for (axis, (&size, &kept)) in spec.shape.iter().zip(&new.shape).enumerate() {
             let start = self.start(old, id, axis, kept as usize);
             let rows = (start..start + kept as usize).map(|row| row * stride);
-            places = rows.flat_map(|row| places.iter().map(move |place| row + place)).collect();
+            places = rows
+                .flat_map(|row| places.iter().map(move |place| row + place))
+                .collect();
             stride *= size as usize;
         }
         match spec.data_type.bits() / 8 {
             0 => {
                 let numbers = stored(spec, bytes)?;
-                store(new, &Vec::from_iter(places.iter().map(|&place| numbers[place])))
+                store(
+                    new,
+                    &Vec::from_iter(places.iter().map(|&place| numbers[place])),
+                )
             }
-            size => Ok(places.iter().flat_map(|place| &bytes[place * size..][..size]).copied().collect()),
+            size => Ok(places
+                .iter()
+                .flat_map(|place| &bytes[place * size..][..size])
+                .copied()
+                .collect()),
         }
     }
 
@@ -85,11 +101,16 @@ impl Crop {
     /// has its size: the same axis if that does, and for weights the outermost.
     fn start(&self, model: &Model, id: TensorId, axis: usize, kept: usize) -> usize {
         let size = model[id].spec.shape[axis] as usize;
-        let is_weights = (model.operations.iter())
-            .any(|node| node.op.signature().biased && node.inputs.iter().skip(1).any(|&input| input == id));
+        let is_weights = (model.operations.iter()).any(|node| {
+            node.op.signature().biased && node.inputs.iter().skip(1).any(|&input| input == id)
+        });
         let same_axis = self.focus.get(axis).filter(|_| !is_weights);
         let mut axes = same_axis.into_iter().chain(self.focus.iter().rev());
-        let place = axes.find(|focus| focus.0 == size).map_or(0, |focus| focus.1);
-        place.saturating_sub(kept / 2).min(size.saturating_sub(kept))
+        let place = axes
+            .find(|focus| focus.0 == size)
+            .map_or(0, |focus| focus.1);
+        place
+            .saturating_sub(kept / 2)
+            .min(size.saturating_sub(kept))
     }
 }

@@ -143,9 +143,13 @@ impl Reduce {
         export.stage(&reduced, &staging)?;
         let proof = match (&search.evidence, search.identity()) {
             _ if is_interrupted => Proof::Untried("the search was interrupted".into()),
-            (Some(seen), Some(device)) => {
-                proof::run(&export, &reduced, seen.failure.kind(), &device, &self.control)?
-            }
+            (Some(seen), Some(device)) => proof::run(
+                &export,
+                &reduced,
+                seen.failure.kind(),
+                &device,
+                &self.control,
+            )?,
             _ => Proof::Untried("a command decides what the failure is".into()),
         };
         let mut report = Report::new(&search, before, proof, folder)?;

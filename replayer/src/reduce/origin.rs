@@ -43,7 +43,10 @@ pub(super) fn find(
         tolerance,
     };
     let all = survey.play(&in_order(&cases), &urgent, PATIENCE)?;
-    let mut all: Vec<_> = (0..).zip(all).filter_map(|(place, each)| Some((place, each?))).collect();
+    let mut all: Vec<_> = (0..)
+        .zip(all)
+        .filter_map(|(place, each)| Some((place, each?)))
+        .collect();
     all.sort_by_key(|(_, played)| (played.trial.failure.is_none(), played.run.number));
     for (place, played) in &all {
         let (case, network) = (&cases[*place], &networks[*place]);
@@ -55,7 +58,8 @@ pub(super) fn find(
         let Some(mut diagnosis) = survey.diagnosis(*place, played) else {
             continue;
         };
-        let is_it = |finding: &Finding| whole.is_none_or(|whole| whole.kind() == finding.failure.kind());
+        let is_it =
+            |finding: &Finding| whole.is_none_or(|whole| whole.kind() == finding.failure.kind());
         diagnosis.search(is_it)?;
         if let Some(finding) = diagnosis.findings.iter().find(|finding| is_it(finding)) {
             let (part, evidence) = cut_out(case, network, played, finding);
@@ -68,7 +72,8 @@ pub(super) fn find(
     let runs: usize = cases.iter().map(|case| case.runs.len()).sum();
     let made: usize = all.iter().map(|(_, played)| played.count).sum();
     if made < runs {
-        obstacles += &format!("\n  {made} of its {runs} runs were made; `vxtrace trim` keeps others");
+        obstacles +=
+            &format!("\n  {made} of its {runs} runs were made; `vxtrace trim` keeps others");
     }
     if !urgent.is_empty() {
         obstacles += "\n  it failed when it was recorded: reduce it on that chip and driver";
@@ -102,7 +107,11 @@ fn cut_out(case: &Case, network: &Network, played: &Played, finding: &Finding) -
     let part = Case {
         model: cut.model,
         runs: vec![run],
-        usage: played.trial.failure.as_ref().map_or(Usage::Run, |_| case.usage),
+        usage: played
+            .trial
+            .failure
+            .as_ref()
+            .map_or(Usage::Run, |_| case.usage),
         ..case.clone()
     };
     (part, evidence)

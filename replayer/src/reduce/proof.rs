@@ -58,13 +58,22 @@ pub(super) fn run(
             let root = std::path::absolute(std::env::var_os(name)?).ok()?;
             Some((name, root))
         });
-        let built = process::run(make.envs(roots.clone().into_iter().flatten()), Duration::MAX, control)?;
+        let built = process::run(
+            make.envs(roots.clone().into_iter().flatten()),
+            Duration::MAX,
+            control,
+        )?;
         if !built.status.is_some_and(|status| status.success()) {
-            return Ok(Proof::Untried(format!("it did not build:\n{}", built.output)));
+            return Ok(Proof::Untried(format!(
+                "it did not build:\n{}",
+                built.output
+            )));
         }
         control.say("running the exported program");
         let mut repro = Command::new(folder.path().join("repro"));
-        repro.current_dir(folder.path()).envs(roots.into_iter().flatten());
+        repro
+            .current_dir(folder.path())
+            .envs(roots.into_iter().flatten());
         if std::env::var_os(CHIP_VARIABLE).is_none() && device.chip.starts_with("VIP") {
             repro.env(CHIP_VARIABLE, &device.chip);
         }

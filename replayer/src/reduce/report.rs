@@ -93,14 +93,20 @@ impl Size {
     pub(super) fn of(cases: &[Case]) -> Self {
         let mut size = Self::default();
         for case in cases {
-            let runs = if case.usage == Usage::Run { case.runs.len() } else { 0 };
+            let runs = if case.usage == Usage::Run {
+                case.runs.len()
+            } else {
+                0
+            };
             for tensor in &case.model.tensors {
                 let copies = match tensor.spec.attribute {
                     TensorAttribute::Transient => 0,
                     TensorAttribute::Constant => 1,
                     _ => runs as u64,
                 };
-                size.bytes = size.bytes.saturating_add(tensor.spec.byte_size().saturating_mul(copies));
+                size.bytes = size
+                    .bytes
+                    .saturating_add(tensor.spec.byte_size().saturating_mul(copies));
             }
             size.graphs += 1;
             size.runs += runs;
@@ -111,16 +117,26 @@ impl Size {
 }
 
 impl Report {
-    pub(super) fn new(search: &Search, before: Size, program: Proof, folder: &Path) -> Result<Self> {
+    pub(super) fn new(
+        search: &Search,
+        before: Size,
+        program: Proof,
+        folder: &Path,
+    ) -> Result<Self> {
         let operations = search.best.iter().flat_map(|case| &case.model.operations);
         let failure = search.evidence.as_ref().zip(search.identity());
-        let listings = search.best.iter().map(|case| Network::new(&case.model).model.to_string());
+        let listings = search
+            .best
+            .iter()
+            .map(|case| Network::new(&case.model).model.to_string());
         Ok(Self {
             folder: folder.display().to_string(),
             before,
             after: Size::of(&search.best),
             operations: operations.map(Name::of_operation).collect(),
-            failure: failure.map(|(seen, device)| Failing::new(seen, device)).transpose()?,
+            failure: failure
+                .map(|(seen, device)| Failing::new(seen, device))
+                .transpose()?,
             scrubbed: search.is_scrubbed,
             program,
             tests: search.tests(),
@@ -133,7 +149,11 @@ impl Report {
     /// The text of `report.txt`.
     pub fn for_vendor(&self) -> String {
         let text = printable(&format!("{}\n", ForVendor { report: self }));
-        if self.scrubbed { without_paths(&text) } else { text }
+        if self.scrubbed {
+            without_paths(&text)
+        } else {
+            text
+        }
     }
 
     /// The operations by name, or only their number if they are many.
@@ -154,10 +174,16 @@ impl Failing {
                 DataType::Float16 | DataType::Float32 => format!("{:?}", number as f32),
                 _ => number.to_string(),
             };
-            let pairs = stored(spec, &wrong.expected)?.into_iter().zip(stored(spec, &wrong.found)?);
+            let pairs = stored(spec, &wrong.expected)?
+                .into_iter()
+                .zip(stored(spec, &wrong.found)?);
             let start = wrong.difference.index / VALUES_SHOWN * VALUES_SHOWN;
             for (index, (expected, found)) in pairs.enumerate().skip(start).take(VALUES_SHOWN) {
-                values.push(format!("{index:>7} {:>14} {:>14}", spell(expected), spell(found)));
+                values.push(format!(
+                    "{index:>7} {:>14} {:>14}",
+                    spell(expected),
+                    spell(found)
+                ));
             }
         }
         Ok(Self {
@@ -179,7 +205,10 @@ impl fmt::Display for Size {
         if self.runs != 1 {
             write!(f, "{}, ", count(self.runs, "run"))?;
         }
-        let (operations, bytes) = (count(self.operations, "operation"), count(self.bytes, "byte"));
+        let (operations, bytes) = (
+            count(self.operations, "operation"),
+            count(self.bytes, "byte"),
+        );
         write!(f, "{operations} and {bytes}")
     }
 }
@@ -194,7 +223,13 @@ impl fmt::Display for Report {
         match &self.failure {
             None => writeln!(f, "{}: the check still holds.", self.subject())?,
             Some(failure) => {
-                writeln!(f, "{}: {} on {}", self.subject(), failure.kind, failure.device)?;
+                writeln!(
+                    f,
+                    "{}: {} on {}",
+                    self.subject(),
+                    failure.kind,
+                    failure.device
+                )?;
                 (failure.mismatch.iter()).try_for_each(|mismatch| writeln!(f, "    {mismatch}"))?;
                 (failure.message.iter()).try_for_each(|message| writeln!(f, "    {message}"))?;
                 writeln!(f, "{}", self.program)?;
@@ -202,10 +237,17 @@ impl fmt::Display for Report {
         }
         match self.scrubbed {
             true => writeln!(f, "{STATEMENT} The failure is the same with them.")?,
-            false => writeln!(f, "It can hold real weights and inputs; --scrub replaces them.")?,
+            false => writeln!(
+                f,
+                "It can hold real weights and inputs; --scrub replaces them."
+            )?,
         }
         let folder = &self.folder;
-        writeln!(f, "Wrote {folder}: the trace, its C++ project and {REPORT_NAME}.")?;
-        (self.earlier.iter()).try_for_each(|earlier| writeln!(f, "The files that were in the way are in {earlier}."))
+        writeln!(
+            f,
+            "Wrote {folder}: the trace, its C++ project and {REPORT_NAME}."
+        )?;
+        (self.earlier.iter())
+            .try_for_each(|earlier| writeln!(f, "The files that were in the way are in {earlier}."))
     }
 }

@@ -23,7 +23,9 @@ pub(super) const STATEMENT: &str = "All weights and inputs are synthetic.";
 
 /// Refuses a folder in which the result would lie beside what may be private.
 pub(super) fn check_folder(folder: &Path) -> Result<()> {
-    let is_empty = folder.read_dir().map_or(true, |mut files| files.next().is_none());
+    let is_empty = folder
+        .read_dir()
+        .map_or(true, |mut files| files.next().is_none());
     let report = std::fs::read_to_string(folder.join(REPORT_NAME)).unwrap_or_default();
     if is_empty || report.lines().any(|line| line.starts_with(STATEMENT)) {
         return Ok(());
@@ -46,7 +48,9 @@ pub(super) fn scrubbed(cases: &[Case], attempt: u64) -> Result<Vec<Case>> {
             )));
         }
         let model = case.model.clone();
-        change(case, |id, spec, bytes| synthetic(&model, id, spec, bytes, attempt, &mut rng))?;
+        change(case, |id, spec, bytes| {
+            synthetic(&model, id, spec, bytes, attempt, &mut rng)
+        })?;
         replace_channel_scales(&mut case.model, &mut rng);
         case.name = plain_name(&case.name, "graph", number);
         for tensor in &mut case.model.tensors {
@@ -76,8 +80,14 @@ fn synthetic(
         return store(spec, &Vec::from_iter(old.iter().map(lower)));
     }
     let zero = f64::from(info.quantization.zero_point(0));
-    let finite = old.iter().map(|number| number - zero).filter(|number| number.is_finite());
-    let (largest, least) = (magnitude(finite.clone()), finite.clone().fold(1.0, f64::min));
+    let finite = old
+        .iter()
+        .map(|number| number - zero)
+        .filter(|number| number.is_finite());
+    let (largest, least) = (
+        magnitude(finite.clone()),
+        finite.clone().fold(1.0, f64::min),
+    );
     let rms = (finite.map(|number| number * number).sum::<f64>() / old.len() as f64).sqrt();
     // Typical values leave the results in range, and extreme ones bring out overflows.
     let size = match attempt % 4 {
@@ -120,7 +130,10 @@ fn replace_channel_scales(model: &mut Model, rng: &mut Rng) {
             has_changed = true;
         }
     }
-    let biased = model.operations.iter().filter(|node| has_changed && node.op.signature().biased);
+    let biased = model
+        .operations
+        .iter()
+        .filter(|node| has_changed && node.op.signature().biased);
     for bias in Vec::from_iter(biased.filter_map(|node| node.inputs.get(2).copied())) {
         // Planning sets a scale of zero to the one that the bias must have.
         model[bias].spec.quantization.scales.fill(0.0);
@@ -139,7 +152,9 @@ fn anonymous(name: &str, stem: &str, number: usize) -> Origin {
 
 /// `name` if it is such as a tracer gives, and else one that is.
 fn plain_name(name: &str, stem: &str, number: usize) -> String {
-    let digits = name.strip_prefix(stem).and_then(|rest| rest.strip_prefix('_'));
+    let digits = name
+        .strip_prefix(stem)
+        .and_then(|rest| rest.strip_prefix('_'));
     match digits.and_then(|digits| digits.parse::<u32>().ok()) {
         Some(_) => name.to_owned(),
         None => format!("{stem}_{number}"),

@@ -107,7 +107,13 @@ impl Search {
     }
 
     /// Takes `case` in the place of one of the best, if the failure stays.
-    pub fn offer_case(&mut self, step: &str, place: usize, case: Case, likeness: Likeness) -> Result<bool> {
+    pub fn offer_case(
+        &mut self,
+        step: &str,
+        place: usize,
+        case: Case,
+        likeness: Likeness,
+    ) -> Result<bool> {
         let mut candidate = self.best.clone();
         candidate[place] = case;
         self.offer(step, candidate, likeness)
@@ -125,14 +131,19 @@ impl Search {
             }
             Oracle::Command(command) => {
                 if let Some(case) = cases.iter().find(|case| case.lacks_constants) {
-                    let cause = format!("the trace holds only hashes of the constants of {}", case.name);
+                    let cause = format!(
+                        "the trace holds only hashes of the constants of {}",
+                        case.name
+                    );
                     return Err(Error::Refused(cause));
                 }
                 cases.retain(|case| !case.runs.is_empty());
                 self.checks += 1;
                 let ended = by_command(command, &cases, &self.control)?;
                 match ended.status.filter(|status| !status.success()) {
-                    None if cases.is_empty() => Err(Error::Refused("the trace has no graph to reduce".into())),
+                    None if cases.is_empty() => {
+                        Err(Error::Refused("the trace has no graph to reduce".into()))
+                    }
                     None => {
                         self.best = cases;
                         Ok(false)
@@ -170,12 +181,16 @@ impl Search {
                 }
                 // The steps of one test would hide the line that says how far the search is.
                 bench.control.progress = None;
-                let (Some(seen), Some(best), Some(symptom)) =
-                    (on_device(bench, *tolerance, &candidate)?, &self.evidence, &self.symptom)
-                else {
+                let (Some(seen), Some(best), Some(symptom)) = (
+                    on_device(bench, *tolerance, &candidate)?,
+                    &self.evidence,
+                    &self.symptom,
+                ) else {
                     return Ok(false);
                 };
-                let is_alike = likeness == Likeness::Symptom || symptom.is_blank || best.has_same_element(&seen);
+                let is_alike = likeness == Likeness::Symptom
+                    || symptom.is_blank
+                    || best.has_same_element(&seen);
                 if !(is_alike && symptom.is_shown_by(&seen.symptom()?)) {
                     return Ok(false);
                 }
@@ -188,7 +203,8 @@ impl Search {
 
     fn drop_graphs(&mut self) -> Result<()> {
         let all = self.best.clone();
-        let offer = |cases: &[Case]| self.offer("dropping graphs", cases.to_vec(), Likeness::Symptom);
+        let offer =
+            |cases: &[Case]| self.offer("dropping graphs", cases.to_vec(), Likeness::Symptom);
         minimize(all, offer).map(drop)
     }
 
@@ -243,5 +259,9 @@ impl Search {
 pub(super) fn is_computable(case: &Case) -> bool {
     let network = Network::new(&case.model);
     let mut reference = Reference::new(&network);
-    network.error.is_none() && case.runs.iter().all(|run| reference.run(&run.feeds).is_ok())
+    network.error.is_none()
+        && case
+            .runs
+            .iter()
+            .all(|run| reference.run(&run.feeds).is_ok())
 }

@@ -17,9 +17,28 @@ use crate::compare::workload::Case;
 
 /// The parameters that are sizes of tensors, or positions in them.
 const SIZES: &[&str] = &[
-    "begin_dims", "depth", "end_dims", "group", "group_number", "k", "ksize", "length", "multiples",
-    "num_groups", "num_units", "output_h", "output_height", "output_w", "output_width", "shape",
-    "slices", "spectrogram_length", "start", "target_height", "target_shape", "target_size",
+    "begin_dims",
+    "depth",
+    "end_dims",
+    "group",
+    "group_number",
+    "k",
+    "ksize",
+    "length",
+    "multiples",
+    "num_groups",
+    "num_units",
+    "output_h",
+    "output_height",
+    "output_w",
+    "output_width",
+    "shape",
+    "slices",
+    "spectrogram_length",
+    "start",
+    "target_height",
+    "target_shape",
+    "target_size",
     "target_width",
 ];
 /// The most sets of sizes that are tried on `cpu` for one step.
@@ -50,12 +69,21 @@ pub(super) fn run(search: &mut Search, place: usize) -> Result<()> {
     let mut tried = BTreeSet::new();
     let mut offer = |search: &mut Search, shapes: &Shapes, sizes: Sizes| {
         let has_new_one = (sizes.iter()).any(|(site, &size)| size == 1 && shapes.sizes[site] > 1);
-        let likeness = if has_new_one { Likeness::Element } else { Likeness::Symptom };
-        let Some(model) = shapes.model(&sizes).filter(|_| sizes != shapes.sizes && tried.insert(sizes.clone())) else {
+        let likeness = if has_new_one {
+            Likeness::Element
+        } else {
+            Likeness::Symptom
+        };
+        let Some(model) = shapes
+            .model(&sizes)
+            .filter(|_| sizes != shapes.sizes && tried.insert(sizes.clone()))
+        else {
             return Ok(false);
         };
         let case = shapes.crop.case(&shapes.case, model)?;
-        Ok::<_, crate::Error>(is_computable(&case) && search.offer_case("shrinking", place, case, likeness)?)
+        Ok::<_, crate::Error>(
+            is_computable(&case) && search.offer_case("shrinking", place, case, likeness)?,
+        )
     };
     let Some(mut shapes) = Shapes::new(search, place) else {
         return Ok(());
@@ -110,21 +138,30 @@ impl Shapes {
         };
         if shapes.model(&Sizes::new()).is_none() {
             // Some operations take a size from their declared output.
-            let is_transient = |id: &TensorId| network.spec(*id).attribute == TensorAttribute::Transient;
+            let is_transient =
+                |id: &TensorId| network.spec(*id).attribute == TensorAttribute::Transient;
             shapes.inferred.retain(is_transient);
             shapes.model(&Sizes::new())?;
         }
-        for (id, tensor) in network.model.each_tensor().filter(|each| !shapes.inferred.contains(&each.0)) {
+        for (id, tensor) in network
+            .model
+            .each_tensor()
+            .filter(|each| !shapes.inferred.contains(&each.0))
+        {
             let sizes = tensor.spec.shape.iter().enumerate();
             (shapes.sizes).extend(sizes.map(|(axis, &size)| (Site::Axis(id, axis), size)));
         }
         for (id, node) in network.model.each_operation() {
             let (mut parameters, is_biased) = (node.op.to_value(), node.op.signature().biased);
             // The kernel size of a convolution only repeats the shape of its weights.
-            for &name in SIZES.iter().filter(|name| !(is_biased && **name == "ksize")) {
+            for &name in SIZES
+                .iter()
+                .filter(|name| !(is_biased && **name == "ksize"))
+            {
                 for (index, number) in numbers(&mut parameters, name).into_iter().enumerate() {
                     let size = u32::try_from(*number).ok();
-                    (shapes.sizes).extend(size.map(|size| (Site::Parameter(id, name, index), size)));
+                    (shapes.sizes)
+                        .extend(size.map(|size| (Site::Parameter(id, name, index), size)));
                 }
             }
         }
@@ -149,29 +186,51 @@ impl Shapes {
         let mut followers = Vec::new();
         for (&other, &size) in sizes.iter().filter(|each| is_smaller && *each.0 != site) {
             let scaled = u64::from(size) * u64::from(target);
-            let scaled = scaled.is_multiple_of(old.into()).then(|| (scaled / u64::from(old)) as u32);
+            let scaled = scaled
+                .is_multiple_of(old.into())
+                .then(|| (scaled / u64::from(old)) as u32);
             let lowered = size.checked_sub(old - target).filter(|_| size != old);
             let news = scaled.into_iter().chain(lowered).filter(|&new| new > 0);
             followers.extend(news.map(|new| (other, new)));
         }
         followers.sort_by_key(|follower| sizes[&follower.0] != old);
-        let equal = Vec::from_iter(followers.iter().copied().filter(|each| sizes[&each.0] == old));
-        let is_on_same_axis = |other: &(Site, u32)| {
-            matches!((site, other.0), (Site::Axis(_, own), Site::Axis(_, other)) if own == other)
-        };
+        let equal = Vec::from_iter(
+            followers
+                .iter()
+                .copied()
+                .filter(|each| sizes[&each.0] == old),
+        );
+        let is_on_same_axis = |other: &(Site, u32)| matches!((site, other.0), (Site::Axis(_, own), Site::Axis(_, other)) if own == other);
         let on_same_axis = equal.iter().copied().filter(is_on_same_axis).collect();
-        let groups = [on_same_axis].into_iter().chain(subsets(followers)).chain([equal]);
+        let groups = [on_same_axis]
+            .into_iter()
+            .chain(subsets(followers))
+            .chain([equal]);
         let (before, mut seen) = (self.elements(sizes), BTreeSet::new());
         (groups.take_while(move |_| is_smaller))
-            .map(move |group| sizes.clone().into_iter().chain(group).chain([(site, target)]).collect())
+            .map(move |group| {
+                sizes
+                    .clone()
+                    .into_iter()
+                    .chain(group)
+                    .chain([(site, target)])
+                    .collect()
+            })
             .filter(move |sizes: &Sizes| {
-                self.elements(sizes).is_some_and(|after| Some(after) < before) && seen.insert(sizes.clone())
+                self.elements(sizes)
+                    .is_some_and(|after| Some(after) < before)
+                    && seen.insert(sizes.clone())
             })
     }
 
     fn elements(&self, sizes: &Sizes) -> Option<u64> {
         let tensors = self.model(sizes)?.tensors;
-        Some(tensors.iter().map(|tensor| tensor.spec.element_count()).sum())
+        Some(
+            tensors
+                .iter()
+                .map(|tensor| tensor.spec.element_count())
+                .sum(),
+        )
     }
 
     /// The graph with other sizes, if it is valid. Its data is still the old.
@@ -181,12 +240,21 @@ impl Shapes {
         for (&site, &size) in sizes {
             match site {
                 Site::Axis(id, axis) => model[id].spec.shape[axis] = size,
-                Site::Parameter(id, name, index) => *numbers(&mut parameters[id.0], name).swap_remove(index) = size.into(),
+                Site::Parameter(id, name, index) => {
+                    *numbers(&mut parameters[id.0], name).swap_remove(index) = size.into()
+                }
             }
         }
         for ((id, node), mut parameters) in old.each_operation().zip(parameters) {
             if node.op.signature().biased {
-                let shapes = |model: &Model| Vec::from_iter(node.inputs.iter().skip(1).flat_map(|&id| model[id].spec.shape.clone()));
+                let shapes = |model: &Model| {
+                    Vec::from_iter(
+                        node.inputs
+                            .iter()
+                            .skip(1)
+                            .flat_map(|&id| model[id].spec.shape.clone()),
+                    )
+                };
                 repeat_sizes(&mut parameters, &shapes(old), &shapes(&model));
             }
             model[id].op = decode_plain(&parameters).ok()?;
@@ -237,7 +305,8 @@ fn subsets<T: Copy>(items: Vec<T>) -> impl Iterator<Item = Vec<T>> {
     let next = move || {
         let (subset, start) = queue.pop_front()?;
         let room = GROUP_LIMIT.saturating_sub(queue.len());
-        let larger = (start..items.len()).map(|place| ([&subset[..], &[items[place]]].concat(), place + 1));
+        let larger =
+            (start..items.len()).map(|place| ([&subset[..], &[items[place]]].concat(), place + 1));
         queue.extend(larger.take(room));
         Some(subset)
     };

@@ -62,16 +62,23 @@ pub(super) fn on_device(
         tolerance,
     };
     let all = survey.play(&in_order(cases), &[], Duration::MAX)?;
-    Ok(all.into_iter().zip(&networks).find_map(|(played, network)| {
-        Some(Evidence {
-            failure: played?.trial.failure?,
-            model: network.model.clone(),
-        })
-    }))
+    Ok(all
+        .into_iter()
+        .zip(&networks)
+        .find_map(|(played, network)| {
+            Some(Evidence {
+                failure: played?.trial.failure?,
+                model: network.model.clone(),
+            })
+        }))
 }
 
 /// Gives `cases` to a shell command as a trace.
-pub(super) fn by_command(command: &str, cases: &[Case], control: &Control) -> Result<process::Ended> {
+pub(super) fn by_command(
+    command: &str,
+    cases: &[Case],
+    control: &Control,
+) -> Result<process::Ended> {
     let folder = tempfile::tempdir()?;
     write::trace(cases, folder.path())?;
     let mut shell = Command::new("sh");
@@ -144,7 +151,9 @@ impl Symptom {
 fn place_in(message: &str) -> String {
     let mut lines = message.lines().map(str::trim);
     let headline = lines.next().unwrap_or_default();
-    let call = headline.split_once("the driver ").map_or("", |parts| parts.1);
+    let call = headline
+        .split_once("the driver ")
+        .map_or("", |parts| parts.1);
     let complaint = lines.find(|line| line.starts_with("E [") || line.contains("ASSERT"));
     let site = complaint.and_then(|line| line.split([']', ')']).next());
     let call = call.split(';').next().unwrap_or_default();

@@ -39,7 +39,8 @@ pub(super) fn simplify(search: &mut Search, place: usize) -> Result<()> {
                 Simpler::Round => Likeness::Symptom,
                 _ => Likeness::Element,
             };
-            let is_taken = !is_new || search.offer_case("simplifying values", place, case, likeness)?;
+            let is_taken =
+                !is_new || search.offer_case("simplifying values", place, case, likeness)?;
             if is_taken && has_data && chosen.is_none() && simpler != Simpler::Round {
                 return Ok(());
             } else if is_taken {
@@ -62,7 +63,10 @@ impl Simpler {
         if self == Self::Round && !spec.data_type.is_float() {
             return Ok(Bytes::copy_from_slice(bytes));
         }
-        store(spec, &Vec::from_iter(stored(spec, bytes)?.into_iter().map(simple)))
+        store(
+            spec,
+            &Vec::from_iter(stored(spec, bytes)?.into_iter().map(simple)),
+        )
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use vxtrace::compare::{Control, Target};
 use vxtrace::run::Model;
 use vxtrace::{Compare, Result};
+use vxtrace_tracer::Keep;
 
 use crate::arguments::ToleranceArguments;
 use crate::subject::{SubjectArguments, progress};
@@ -29,8 +30,8 @@ pub struct Arguments {
     #[arg(long)]
     device: Option<String>,
     /// Compare just these runs (from 0, B excluded), and make each on the device
-    #[arg(long, value_name = "A..B", value_parser = runs)]
-    runs: Option<Range<usize>>,
+    #[arg(long, value_name = "A..B", value_parser = Keep::parse_runs)]
+    runs: Option<Range<u64>>,
     /// Check that the trace computes what this .tflite model does
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
@@ -62,16 +63,4 @@ impl Arguments {
         terminal::report(&report, self.json)?;
         Ok(Verdict::fine_if(report.is_fine()))
     }
-}
-
-fn runs(text: &str) -> Result<Range<usize>, &'static str> {
-    let bound = |text: &str, open| {
-        if text.is_empty() {
-            Some(open)
-        } else {
-            text.parse().ok()
-        }
-    };
-    let range = |(start, end)| Some(bound(start, 0)?..bound(end, usize::MAX)?);
-    (text.split_once("..").and_then(range)).ok_or("expected a range such as 0..10, 5.. or ..3")
 }

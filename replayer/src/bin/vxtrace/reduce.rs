@@ -14,12 +14,14 @@ use crate::{Verdict, terminal};
 
 /// Find the smallest trace that fails in the same way, with C++ and a report for the vendor
 #[derive(clap::Args)]
-#[command(after_help = r#"Ctrl-C ends the search, and writes the best result so far. A trace that does not fail is exit 2.
+#[command(
+    after_help = r#"Ctrl-C ends the search, and writes the best result so far. A trace that does not fail is exit 2.
 
 Examples:
   vxtrace reduce trace -o repro --scrub
   vxtrace reduce model.tflite --input x.npy -o repro
-  vxtrace reduce trace -o small --check 'grep -q Pool2d "$1/trace_log.cc"'"#)]
+  vxtrace reduce trace -o small --check 'grep -q Pool2d "$1/trace_log.cc"'"#
+)]
 pub struct Arguments {
     #[command(flatten)]
     subject: SubjectArguments,
