@@ -29,6 +29,7 @@ mod devices;
 pub mod diff;
 mod error;
 pub mod export;
+pub mod html;
 mod info;
 mod limits;
 pub mod program;

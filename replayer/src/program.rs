@@ -106,6 +106,11 @@ impl Program {
         Ok(Self { steps, ..program })
     }
 
+    /// Reads all of a trace, and keeps no steps.
+    pub fn of_graphs(trace: &Trace) -> Result<Self> {
+        Self::read_with(trace, &mut drop)
+    }
+
     /// Reads all of a trace, and hands each step to `take` in place of keeping it.
     pub fn read_with(trace: &Trace, take: &mut dyn FnMut(Step)) -> Result<Self> {
         let mut reader = Reader {

@@ -28,3 +28,8 @@ pub fn device(identity: &vx_backend::device::Identity) -> String {
     let facts: Vec<_> = facts.into_iter().filter(|fact| !fact.is_empty()).collect();
     format!("{} ({})", identity.device.escape_debug(), facts.join(", "))
 }
+
+/// [`printable`] text that has no line ends either.
+pub fn one_line(text: impl Display) -> String {
+    printable(&text.to_string()).replace('\n', "\\n")
+}

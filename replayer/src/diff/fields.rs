@@ -1,13 +1,10 @@
 //! What a node is declared to be, as named values in which equal meanings have one spelling.
 
-use std::fmt::Write;
-
-use vx_backend::model::{OperationNode, Policy, TensorNode};
+use vx_backend::model::{OperationNode, TensorNode};
 use vx_backend::{QuantType, TensorAttribute};
 use vxtrace_tracer::{Name, ToValue, Value};
 
-/// Lists of up to this length are shown whole.
-const SHORT_LIST: usize = 8;
+use crate::show::words::{SHORT_LIST, brief, policy};
 
 pub type Fields = Vec<(Name, Value)>;
 
@@ -44,18 +41,8 @@ pub fn of_operation(node: &OperationNode) -> Fields {
             _ => {}
         }
     }
-    fields.extend(of_policy(&node.policy));
+    fields.extend(policy(&node.policy));
     fields
-}
-
-pub fn of_policy(policy: &Policy) -> [(Name, Value); 4] {
-    [
-        ("overflow_policy", policy.overflow.to_value()),
-        ("rounding_policy", policy.rounding.to_value()),
-        ("size_rounding", policy.size_rounding.to_value()),
-        ("accumulator_bits", policy.accumulator_bits.to_value()),
-    ]
-    .map(|(name, value)| (name.into(), value))
 }
 
 /// The declaration, without what the driver ignores. What does not apply is [`Value::Null`].
@@ -181,19 +168,5 @@ impl Change {
             }
             [old, new] => format!("{name} {} -> {}", brief(old), brief(new)),
         }
-    }
-}
-
-/// A value in a few words.
-pub fn brief(value: &Value) -> String {
-    match value {
-        Value::List(items) if items.len() > SHORT_LIST => {
-            let mut text = String::from("[");
-            for item in &items[..3] {
-                _ = write!(text, "{item}, ");
-            }
-            text + &format!("... {} in all]", items.len())
-        }
-        value => value.to_string(),
     }
 }

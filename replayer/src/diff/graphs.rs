@@ -10,8 +10,9 @@ use super::Ignore;
 use super::edits::Edits;
 use super::fields::Printed;
 use super::matching::{self, Matching};
-use super::network::{Label, Network, Terms, hash};
+use super::network::{Label, Network, Node, Terms, hash};
 use super::recording::Recording;
+use super::report::Mention;
 use crate::program::GraphId;
 
 /// Changed graphs are weighed each against each up to this many pairs, and beyond it go in order.
@@ -74,6 +75,15 @@ impl<'a> Pairing<'a> {
 }
 
 impl<'a> Pair<'a> {
+    pub fn mention(&self, side: usize, node: Node) -> Mention {
+        Mention {
+            side,
+            graph: self.ids[side],
+            node,
+            consequence: None,
+        }
+    }
+
     fn new(recordings: &'a [Recording; 2], ids: [GraphId; 2], mut terms: Terms) -> Self {
         let graphs = [0, 1].map(|side| &recordings[side].program[ids[side]]);
         let traffic = [0, 1].map(|side| &recordings[side].traffic[ids[side].0]);

@@ -10,6 +10,7 @@ mod formats;
 mod graphs;
 mod matching;
 mod network;
+mod page;
 mod recording;
 mod report;
 mod suite;

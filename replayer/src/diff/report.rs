@@ -41,9 +41,18 @@ pub struct Finding {
     pub a: Option<Place>,
     /// The subject in the second trace.
     pub b: Option<Place>,
-    /// The nodes that it is about, each with its side and graph.
     #[serde(skip)]
-    pub(super) nodes: Vec<(usize, GraphId, Node)>,
+    pub(super) mentions: Vec<Mention>,
+}
+
+/// A node that a finding is about.
+#[derive(Clone, Debug)]
+pub(super) struct Mention {
+    pub side: usize,
+    pub graph: GraphId,
+    pub node: Node,
+    /// What happens to it, if that only follows from the finding.
+    pub consequence: Option<String>,
 }
 
 /// Something in one trace.
@@ -134,7 +143,7 @@ impl Finding {
             graph: None,
             a: None,
             b: None,
-            nodes: Vec::new(),
+            mentions: Vec::new(),
         }
     }
 

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use vxtrace_tracer::Trace;
 
 use super::{Diff, Finding, Kind, Report};
+use crate::text::count;
 use crate::{Error, Result};
 
 /// The comparisons of all traces under two paths.
 #[derive(Debug)]
 pub struct Suite {
+    /// How they were compared.
+    pub diff: Diff,
     /// The two paths.
     pub paths: [PathBuf; 2],
     /// Whether they are folders of traces, and not traces themselves.
@@ -35,12 +38,19 @@ impl Diff {
     /// error of its own case. It is an error if neither folder holds a trace.
     pub fn paths(&self, a: &Path, b: &Path) -> Result<Suite> {
         let paths = [a, b];
+        let suite = |is_of_folders, cases| Suite {
+            diff: *self,
+            paths: paths.map(Path::to_owned),
+            is_of_folders,
+            cases,
+        };
         if paths
             .iter()
             .any(|path| !path.is_dir() || Trace::is_in(path))
         {
             let [first, second] = open_both(paths)?;
-            return Ok(Suite::of_one(paths, self.run(&first, &second)?));
+            let (name, result) = (b.display().to_string(), Ok(self.run(&first, &second)?));
+            return Ok(suite(false, vec![Case { name, result }]));
         }
         let [first, second] = paths.map(traces_under);
         let names = [first?, second?];
@@ -65,36 +75,55 @@ impl Diff {
             let name = name.display().to_string();
             Case { name, result }
         };
-        Ok(Suite {
-            paths: paths.map(Path::to_owned),
-            is_of_folders: true,
-            cases: names[0].union(&names[1]).map(compare).collect(),
-        })
+        Ok(suite(
+            true,
+            names[0].union(&names[1]).map(compare).collect(),
+        ))
+    }
+}
+
+impl Case {
+    /// Whether the traces were compared, and do not differ.
+    pub fn is_same(&self) -> bool {
+        self.result.as_ref().is_ok_and(Report::is_same)
     }
 }
 
 impl Suite {
-    /// The suite of a report about the traces at `paths`.
-    pub fn of_one(paths: [&Path; 2], report: Report) -> Self {
-        Self {
-            paths: paths.map(Path::to_owned),
-            is_of_folders: false,
-            cases: vec![Case {
-                name: paths[1].display().to_string(),
-                result: Ok(report),
-            }],
-        }
-    }
-
     /// Whether every trace was compared, and none differs.
     pub fn is_same(&self) -> bool {
-        (self.cases.iter()).all(|case| case.result.as_ref().is_ok_and(Report::is_same))
+        self.cases.iter().all(Case::is_same)
     }
 
     /// How many traces differ or are missing.
     pub fn different(&self) -> usize {
         let reports = self.cases.iter().flat_map(|case| &case.result);
         reports.filter(|report| !report.is_same()).count()
+    }
+
+    /// `Differences in 2 of 5 traces`, or the verdict of the only report.
+    pub fn verdict(&self) -> String {
+        let traces = count(self.cases.len(), "trace");
+        match (&self.cases[..], self.different(), self.errors()) {
+            (
+                [
+                    Case {
+                        result: Ok(report), ..
+                    },
+                ],
+                ..,
+            ) if !self.is_of_folders => report.verdict(),
+            (_, 0, 0) => format!("Same in {traces}"),
+            (_, different, 0) => format!("Differences in {different} of {traces}"),
+            (_, different, errors) => format!(
+                "Differences in {different} of {traces}, and {errors} could not be compared"
+            ),
+        }
+    }
+
+    /// All cases but those of a folder that are the same.
+    pub(super) fn cases_with_news(&self) -> impl Iterator<Item = &Case> {
+        (self.cases.iter()).filter(|case| !(self.is_of_folders && case.is_same()))
     }
 
     /// How many traces could not be compared.

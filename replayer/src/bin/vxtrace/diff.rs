@@ -35,6 +35,9 @@ pub struct Arguments {
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Also draw the graphs, with their changes, in one offline HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     tolerance: ToleranceArguments,
 }
@@ -69,6 +72,9 @@ impl Arguments {
             false => suite.write(format, &mut result)?,
         }
         terminal::stream(|out| Ok(out.write_all(&result)?))?;
+        if let Some(path) = &self.html {
+            suite.page()?.save(path)?;
+        }
         match suite.errors() {
             0 => Ok(Verdict::fine_if(suite.is_same())),
             errors => Err(Error::Refused(format!(

@@ -1,33 +1,86 @@
 //! `vxtrace show`.
 
-use vxtrace::{Result, show};
+use std::path::PathBuf;
+
+use vxtrace::html::Page;
+use vxtrace::show::{self, Graphs};
+use vxtrace::text::count;
+use vxtrace::{Program, Result};
 
 use crate::arguments::TraceArgument;
 use crate::{Verdict, terminal};
 
-/// Print the statements of a trace
+/// Print the statements of a trace or its graphs, or draw them in a page
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  vxtrace show trace")]
+#[command(after_help = "\
+Examples:
+  vxtrace show trace
+  vxtrace show trace --as ir --prune --check
+  vxtrace show trace --as dot | dot -Tsvg > graph.svg
+  vxtrace show trace --html graph.html")]
 pub struct Arguments {
     #[command(flatten)]
     trace: TraceArgument,
-    /// What to print
-    #[arg(long = "as", value_name = "FORM", default_value = "cpp")]
-    form: Form,
+    /// What to print [default: cpp, or ir with --prune or --check, or nothing with --html]
+    #[arg(long = "as", value_name = "FORM")]
+    form: Option<Form>,
+    /// Draw the graphs in one offline HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Leave out of the graphs what no output depends on
+    #[arg(long)]
+    prune: bool,
+    /// Exit 1 unless each operand is defined once, before its use, and each graph is valid
+    #[arg(long)]
+    check: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
     /// The C++ statements
     Cpp,
+    /// The graphs, with a line for each node
+    Ir,
+    /// The graphs, for Graphviz
+    Dot,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
         let trace = self.trace.open()?;
-        terminal::stream(|out| match self.form {
-            Form::Cpp => show::cpp(&trace, out),
+        let usual = if self.prune || self.check {
+            Form::Ir
+        } else {
+            Form::Cpp
+        };
+        let form = self.form.or(self.html.is_none().then_some(usual));
+        let program = match form == Some(Form::Cpp) && self.html.is_none() && !self.check {
+            true => Program::default(),
+            false => Program::of_graphs(&trace)?,
+        };
+        let graphs = Graphs { prune: self.prune };
+        if let Some(path) = &self.html {
+            let title = self.trace.trace.display().to_string();
+            let mut page = Page::new(&title, &trace, &program, self.prune)?;
+            let operations = program
+                .graphs
+                .iter()
+                .map(|graph| graph.model.operations.len());
+            let operations = count(operations.sum::<usize>(), "operation");
+            page.summary = format!("{operations} in {}", count(program.graphs.len(), "graph"));
+            page.save(path)?;
+        }
+        terminal::stream(|out| match form {
+            Some(Form::Cpp) => show::cpp(&trace, out),
+            Some(Form::Ir) => graphs.ir(&program, out),
+            Some(Form::Dot) => graphs.dot(&program, out),
+            None => Ok(()),
         })?;
-        Ok(Verdict::Fine)
+        let problems = self
+            .check
+            .then(|| graphs.check(&program))
+            .unwrap_or_default();
+        (problems.iter()).for_each(|problem| terminal::remark(format_args!("problem: {problem}")));
+        Ok(Verdict::fine_if(problems.is_empty()))
     }
 }

@@ -1,7 +1,6 @@
 //! Findings about the graphs inside `NBG` operations.
 
 use vx_backend::model::Model;
-use vx_backend::ops::NBG;
 
 use super::words::finding;
 use super::{Explainer, FindingId};
@@ -9,6 +8,7 @@ use crate::diff::Kind;
 use crate::diff::graphs::{Pair, Pairing};
 use crate::diff::network::Node;
 use crate::diff::recording::Recording;
+use crate::show::view::binary_of;
 
 /// No device runs a binary within a binary, so those are only compared as bytes.
 const DEEPEST: usize = 1;
@@ -19,7 +19,7 @@ impl Explainer<'_> {
     pub(super) fn binary(&mut self, pair: &Pair, nodes: [Node; 2]) -> Option<FindingId> {
         let binary = |side: usize| {
             let operation = pair.networks[side].model.operations.get(nodes[side])?;
-            let binary = &operation.op.downcast::<NBG>()?.binary;
+            let binary = binary_of(operation)?;
             Model::is_binary(binary).then_some(binary)
         };
         let binaries = [binary(0)?, binary(1)?];

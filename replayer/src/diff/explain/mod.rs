@@ -124,8 +124,12 @@ impl<'a> Explainer<'a> {
             findings.push(finding);
             return findings.len() - 1;
         };
-        findings[cause].consequences.push(finding.to_string());
-        findings[cause].nodes.extend(finding.nodes);
+        let line = finding.to_string();
+        for mut mention in finding.mentions {
+            mention.consequence = Some(line.clone());
+            findings[cause].mentions.push(mention);
+        }
+        findings[cause].consequences.push(line);
         cause
     }
 
@@ -183,7 +187,7 @@ impl<'a> Explainer<'a> {
                 Kind::Outputs => 5,
                 _ => 1,
             };
-            (stage, Reverse(finding.nodes.is_empty()))
+            (stage, Reverse(finding.mentions.is_empty()))
         });
         self.report
     }

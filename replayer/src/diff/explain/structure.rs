@@ -6,13 +6,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vx_backend::TensorAttribute;
 use vx_backend::model::{Plan, TensorId};
 
-use super::words::{finding, graph_finding, list, name, port_name};
+use super::words::{finding, graph_finding, list, name};
 use super::{Blame, Explainer, FindingId, earlier, values};
 use crate::diff::Kind;
 use crate::diff::edits::{Changed, Operand, Rewrite};
 use crate::diff::fields::Change;
 use crate::diff::graphs::Pair;
 use crate::diff::network::{Links, Node};
+use crate::diff::report::Mention;
+use crate::show::words::port_name;
 use crate::text::count;
 
 impl Explainer<'_> {
@@ -122,12 +124,9 @@ impl Explainer<'_> {
                 .push(format!("rewired for it: {}", list(neighbours)));
         }
         for (side, nodes) in rewrite.nodes.iter().enumerate() {
-            found.nodes.extend(
-                nodes
-                    .iter()
-                    .skip(1)
-                    .map(|&node| (side, pair.ids[side], node)),
-            );
+            found
+                .mentions
+                .extend(nodes.iter().skip(1).map(|&node| pair.mention(side, node)));
         }
         let cause = self.ended[1 - side].filter(|_| kind != Kind::Replaced);
         self.add(found, cause)
@@ -212,6 +211,14 @@ impl Explainer<'_> {
             let shapes =
                 shape(&old, networks[0].tensor(partner)).zip(shape(&new, networks[1].tensor(node)));
             if let Some((old, new)) = shapes.filter(|(old, new)| old != new) {
+                let consequence = Some(format!(
+                    "{}: shape {old:?} -> {new:?}",
+                    networks[1].name(node)
+                ));
+                self.report.findings[blame.finding].mentions.push(Mention {
+                    consequence,
+                    ..pair.mention(1, node)
+                });
                 let first = || (0, format!("{} {old:?} -> {new:?}", networks[1].name(node)));
                 reshaped.entry(blame.finding).or_insert_with(first).0 += 1;
             }

@@ -1,11 +1,12 @@
 //! How findings speak of nodes.
 
-use vx_backend::model::{OperationNode, Origin};
-use vx_backend::{Port, TensorAttribute};
+use vx_backend::TensorAttribute;
+use vx_backend::model::Origin;
 
 use crate::diff::graphs::Pair;
 use crate::diff::network::{Network, Node};
 use crate::diff::{Finding, Kind, Place};
+use crate::show::words::port_name;
 
 /// A list of names shows this many.
 const MOST_NAMES: usize = 6;
@@ -25,7 +26,7 @@ pub fn finding(
             name: network.name(node),
             source: origin(network, node).source(),
         });
-        finding.nodes.push((side, pair.ids[side], node));
+        finding.mentions.insert(0, pair.mention(side, node));
     }
     finding
 }
@@ -79,17 +80,6 @@ fn purpose(network: &Network, node: Node) -> Option<String> {
         (_, _, Some(reader)) => of(reader.node(), false, reader.port),
         _ => "unused".into(),
     })
-}
-
-/// `weights`, or `inputs[2]` for a port that takes many.
-pub fn port_name(operation: &OperationNode, is_output: bool, port: usize) -> String {
-    let signature = operation.op.signature();
-    let ports = [signature.inputs, signature.outputs][usize::from(is_output)];
-    match (ports.get(port), ports.last()) {
-        (Some(Port::Required(name) | Port::Optional(name)), _) => (*name).into(),
-        (_, Some(Port::Many(name))) => format!("{name}[{}]", port + 1 - ports.len()),
-        _ => format!("{} {port}", ["input", "output"][usize::from(is_output)]),
-    }
 }
 
 /// A node of either side, by its name on the second if it is there.

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use askama::Template;
 
-use super::one_line;
 use crate::diff::{Case, Suite};
-use crate::text::printable;
+use crate::text::{one_line, printable};
 
 #[derive(Template)]
 #[template(path = "diff/formats/junit.xml")]

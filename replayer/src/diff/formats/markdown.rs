@@ -3,30 +3,18 @@
 
 use std::fmt::Write;
 
-use super::one_line;
 use crate::diff::{Case, Suite};
-use crate::text::{count, printable};
+use crate::text::{count, one_line, printable};
 
 /// GitHub takes comments of up to 65,536 characters.
 const MOST_BYTES: usize = 60_000;
 const MOST_BYTES_OF_A_TRACE: usize = 20_000;
 
 pub fn render(suite: &Suite) -> String {
-    let verdict = match &suite.cases[..] {
-        [
-            Case {
-                result: Ok(report), ..
-            },
-        ] if !suite.is_of_folders => report.verdict(),
-        _ => suite.verdict(),
-    };
+    let verdict = suite.verdict();
     let [a, b] = suite.paths.each_ref().map(|path| span(path.display()));
     let mut markdown = format!("### vxtrace diff: {verdict}\n\nFrom {a} to {b}.\n");
-    let has_news = |case: &&Case| match &case.result {
-        Ok(report) => !suite.is_of_folders || !report.is_same(),
-        Err(_) => true,
-    };
-    let mut cases = suite.cases.iter().filter(has_news).peekable();
+    let mut cases = suite.cases_with_news().peekable();
     while let Some(section) = cases.peek().map(|case| section(suite, case))
         && markdown.len() + section.len() <= MOST_BYTES
     {
@@ -64,7 +52,7 @@ fn section(suite: &Suite, case: &Case) -> String {
 }
 
 /// `text` as inline code.
-fn span(text: impl ToString) -> String {
+fn span(text: impl std::fmt::Display) -> String {
     let text = one_line(text);
     let (ticks, space) = (ticks(&text, 1), if text.contains('`') { " " } else { "" });
     format!("{ticks}{space}{text}{space}{ticks}")

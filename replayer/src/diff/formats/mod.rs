@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::{Case, Suite};
 use crate::Result;
-use crate::text::{count, printable};
 
 /// Formats for people show this many findings of a trace.
 const MOST_FINDINGS: usize = 50;
@@ -51,7 +50,7 @@ impl Suite {
                 Ok(report) => json!(report),
                 Err(error) => json!({"error": error.to_string()}),
             };
-            object["same"] = json!(case.result.as_ref().is_ok_and(|report| report.is_same()));
+            object["same"] = json!(case.is_same());
             object["name"] = json!(case.name);
             object
         };
@@ -67,21 +66,4 @@ impl Suite {
             .map(|path| json!(path.to_string_lossy()));
         object
     }
-
-    /// `2 of 5 traces differ`.
-    fn verdict(&self) -> String {
-        let traces = count(self.cases.len(), "trace");
-        match (self.different(), self.errors()) {
-            (0, 0) => format!("Same in {traces}"),
-            (different, 0) => format!("Differences in {different} of {traces}"),
-            (different, errors) => format!(
-                "Differences in {different} of {traces}, and {errors} could not be compared"
-            ),
-        }
-    }
-}
-
-/// Text from a trace, on one line and without control characters.
-fn one_line(text: impl ToString) -> String {
-    printable(&text.to_string()).replace('\n', "\\n")
 }

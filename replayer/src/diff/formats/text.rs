@@ -5,9 +5,9 @@ use std::io::{self, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::{MOST_FINDINGS, one_line};
+use super::MOST_FINDINGS;
 use crate::diff::{Compared, Report, Suite};
-use crate::text::printable;
+use crate::text::{one_line, printable};
 
 const BOLD: Style = Style::new().bold();
 const RED: Style = AnsiColor::Red.on_default().bold();
