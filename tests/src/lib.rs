@@ -7,6 +7,7 @@ pub mod operations;
 mod problem;
 pub mod sample;
 pub mod small_graphs;
+pub mod tflite;
 pub mod workloads;
 
 pub use array::{Array, NUMBERS, random_shape};
