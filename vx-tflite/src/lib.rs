@@ -27,4 +27,4 @@ mod value;
 pub use error::{Error, Result, Unsupported};
 pub use model::{Model, Port};
 pub use network::Network;
-pub use operators::supported_operators;
+pub use translate::supported_operators;

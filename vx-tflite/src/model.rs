@@ -15,6 +15,7 @@ pub struct Model {
     pub(crate) program: Program,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
+    file_size: usize,
 }
 
 /// An input or an output of a [`Model`]. Its elements are in row-major order, as numpy's are.
@@ -31,11 +32,17 @@ pub struct Port {
 }
 
 impl Model {
-    pub(crate) fn new(program: Program, inputs: Vec<Port>, outputs: Vec<Port>) -> Self {
+    pub(crate) fn new(
+        program: Program,
+        inputs: Vec<Port>,
+        outputs: Vec<Port>,
+        file_size: usize,
+    ) -> Self {
         Self {
             program,
             inputs,
             outputs,
+            file_size,
         }
     }
 
@@ -62,6 +69,11 @@ impl Model {
     /// Its outputs, in its own order.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// The size of its file, in bytes.
+    pub fn file_size(&self) -> usize {
+        self.file_size
     }
 
     /// Creates its graph on a device. The first run compiles it.

@@ -12,6 +12,8 @@ use crate::program::SlotId;
 
 /// The most axes that TIM-VX takes.
 const RANK_LIMIT: usize = 8;
+/// The most elements of a parameter, such as a list of axes or sizes.
+const LIST_LIMIT: usize = 4096;
 /// The most elements of a tensor: 1 GiB of `float32`.
 pub const ELEMENT_LIMIT: usize = 1 << 28;
 
@@ -97,6 +99,11 @@ impl Value {
         self.shape.iter().product()
     }
 
+    /// What a use of it takes of a translation's effort.
+    pub fn effort(&self) -> usize {
+        32 + self.encoding.quantization.scales.len()
+    }
+
     pub fn is_constant(&self) -> bool {
         matches!(self.source, Source::Constant(_))
     }
@@ -118,6 +125,10 @@ impl Value {
     pub fn integers(&self, role: &str) -> Result<Vec<i64>> {
         let info = &TensorInfo::new(self.encoding.data_type, vec![self.count()]);
         let bytes = self.constant(role)?;
+        ensure!(
+            self.count() <= LIST_LIMIT,
+            "its {role} is {self}, and the limit is {LIST_LIMIT} elements"
+        );
         Ok(Input { info, bytes }.integers())
     }
 
@@ -144,7 +155,7 @@ impl Value {
         match &self.source {
             Source::Constant(bytes) => Ok(bytes),
             Source::Computed(_) => Err(unsupported!(
-                "its {role} depends on the inputs, and must be constant"
+                "its {role} must be constant, and not depend on the inputs"
             )),
         }
     }

@@ -9,21 +9,23 @@ mod report;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use vx_backend::device::Inert;
 use vx_backend::{Context, TensorAttribute, TensorSpec};
 pub use vx_tflite::{Model, Port};
 
 pub use self::inputs::read_inputs;
 pub use self::report::{Element, Report, Summary};
-use crate::{OutputFolder, Recorder, Result, TensorData, Trace, text};
+use crate::{Error, Limits, OutputFolder, Recorder, Result, TensorData, Trace, text};
 
 /// How to run a model.
 ///
 /// ```no_run
-/// use vxtrace::run::{Model, Run, read_inputs};
+/// use vxtrace::run::{Run, load, read_inputs};
 ///
-/// let model = Model::load("mobilenet_v2.tflite")?;
+/// let model = load("mobilenet_v2.tflite")?;
 /// let inputs = read_inputs(&model, &["cat.npy"])?;
 /// let run = Run { record: Some("trace".into()), ..Run::default() };
 /// println!("{}", run.run(&model, &inputs)?);
@@ -39,6 +41,20 @@ pub struct Run {
     pub outputs: Option<PathBuf>,
     /// A folder for a trace of the runs.
     pub record: Option<PathBuf>,
+}
+
+/// Loads a model, and refuses one that asks for more memory or work than the [`Limits`] allow.
+pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    let model = Model::load(&path)?;
+    check_limits(&model)
+        .map_err(|cause| Error::Refused(format!("{}: {cause}", path.as_ref().display())))?;
+    Ok(model)
+}
+
+/// Checks a model against the [`Limits`] for a file of its size, without computing anything.
+pub fn check_limits(model: &Model) -> Result<()> {
+    let network = model.build(&Context::with_device(Arc::new(Inert)))?;
+    Limits::for_size(model.file_size() as u64).check(&network.graph().model())
 }
 
 /// Whether a path names a model and not a trace: by its ending, or by the mark in the file.

@@ -100,7 +100,15 @@ impl Tensor {
                 false => 0,
             };
             let (scales, points) = (Floats(of.scales.clone()), Longs(points.collect()));
-            tensor.quantization = Table(vec![Absent, Absent, scales, points, Absent, Absent, Int(axis)]);
+            tensor.quantization = Table(vec![
+                Absent,
+                Absent,
+                scales,
+                points,
+                Absent,
+                Absent,
+                Int(axis),
+            ]);
         }
         tensor
     }
@@ -162,7 +170,8 @@ impl Subgraph {
 
     fn table(&self, codes: &mut Vec<Field>, buffers: &mut Vec<Field>) -> Field {
         let tensors = self.tensors.iter().enumerate().map(|(index, tensor)| {
-            buffers.push(Table(vec![Bytes(tensor.data.clone())]));
+            let data = (!tensor.data.is_empty()).then(|| Bytes(tensor.data.clone()));
+            buffers.push(Table(Vec::from_iter(data)));
             Table(vec![
                 Ints(tensor.shape.clone()),
                 Byte(tensor.type_code),
@@ -176,20 +185,38 @@ impl Subgraph {
         let operators = self.operators.iter().map(|operator| {
             let (number, options_type) = operator.code;
             let (name, custom) = (operator.custom.clone())
-                .map_or((Absent, Absent), |(name, options)| (Text(name), Bytes(options)));
+                .map_or((Absent, Absent), |(name, options)| {
+                    (Text(name), Bytes(options))
+                });
+            // The options of the StableHLO operators are in a second union.
+            let mut unions = [
+                [Byte(options_type), Table(operator.options.clone())],
+                [Absent, Absent],
+            ];
+            unions.rotate_left((number >= 162).into());
+            let [[first_type, first], [second_type, second]] = unions;
             // LiteRT has BROADCAST_TO only from its second version on.
             let version = Int(if number == 130 { 2 } else { 1 });
-            codes.push(Table(vec![Byte(number.min(127) as i8), name, version, Int(number)]));
+            codes.push(Table(vec![
+                Byte(number.min(127) as i8),
+                name,
+                version,
+                Int(number),
+            ]));
             Table(vec![
                 Int(codes.len() as i32 - 1),
                 Ints(operator.inputs.clone()),
                 Ints(operator.outputs.clone()),
-                Byte(options_type),
-                Table(operator.options.clone()),
+                first_type,
+                first,
                 custom,
                 Absent,
                 Absent,
                 Ints(operator.intermediates.clone()),
+                Absent,
+                Absent,
+                second_type,
+                second,
             ])
         });
         Table(vec![
@@ -206,7 +233,15 @@ impl File {
     pub fn tree(&self) -> Field {
         let (mut codes, mut buffers) = (Vec::new(), vec![Table(Vec::new())]);
         let graphs = [&self.main].into_iter().chain(&self.others);
-        let graphs = graphs.map(|graph| graph.table(&mut codes, &mut buffers)).collect();
-        Table(vec![Int(3), Tables(codes), Tables(graphs), Absent, Tables(buffers)])
+        let graphs = graphs
+            .map(|graph| graph.table(&mut codes, &mut buffers))
+            .collect();
+        Table(vec![
+            Int(3),
+            Tables(codes),
+            Tables(graphs),
+            Absent,
+            Tables(buffers),
+        ])
     }
 }

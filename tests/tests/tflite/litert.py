@@ -2,6 +2,7 @@
 
 The folder that is given holds <n>.tflite, and <n>.inputs with the bytes of all its inputs. For each
 model it prints a line of JSON: the shape and the bytes of every output of both runs, or an error.
+With a file <n>.optimized, the model runs on the default kernels.
 """
 
 import json
@@ -13,10 +14,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
 def run(model: Path) -> list[tuple[list[int], list[int]]]:
-    content = model.read_bytes()
-    # Only XNNPACK has MediaPipe's operator.
-    is_custom = b"Convolution2DTransposeBias" in content
-    kernels = OpResolverType.AUTO if is_custom else OpResolverType.BUILTIN_REF
+    kernels = OpResolverType.BUILTIN_REF
+    if model.with_suffix(".optimized").exists():
+        kernels = OpResolverType.AUTO
     interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     data = model.with_suffix(".inputs").read_bytes()

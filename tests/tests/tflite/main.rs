@@ -1,5 +1,8 @@
 //! `.tflite` models: the importer, and `vxtrace run`.
 
 mod agreement;
+mod command;
+mod fuzz;
+mod library;
 mod operators;
 mod sketch;

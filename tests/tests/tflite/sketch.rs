@@ -34,6 +34,8 @@ pub struct Sketch {
     pub steps: f64,
     /// The share of a float output's largest value that it may be off.
     pub share: f64,
+    /// Whether LiteRT is to use its default kernels, and not its reference ones.
+    pub is_optimized: bool,
     feed: Feed,
     /// Draws the layouts, so that the rest is the same with every feed.
     layouts: Rng,
@@ -55,6 +57,7 @@ impl Sketch {
             outputs: Vec::new(),
             steps: 0.0,
             share: 1e-5,
+            is_optimized: false,
             feed,
         }
     }
@@ -93,7 +96,10 @@ impl Sketch {
     /// An empty array whose encoding holds a range with a little to spare.
     pub fn encoding(&mut self, data_type: DataType, range: RangeInclusive<f64>) -> Array {
         let mut spare = || 1.0 + 0.3 * self.rng.f64();
-        let (low, high) = (range.start().min(0.0) * spare(), range.end().max(0.0) * spare());
+        let (low, high) = (
+            range.start().min(0.0) * spare(),
+            range.end().max(0.0) * spare(),
+        );
         let scale = (high - low) / 255.0;
         let quantization = match data_type {
             Int16 => Quantization::asymmetric((high.max(-low) / 32767.0) as f32, 0),
@@ -126,12 +132,24 @@ impl Sketch {
     }
 
     /// Random values in the encoding of another array.
-    pub fn values_like(&mut self, like: &Array, shape: &[usize], range: RangeInclusive<f64>) -> Array {
+    pub fn values_like(
+        &mut self,
+        like: &Array,
+        shape: &[usize],
+        range: RangeInclusive<f64>,
+    ) -> Array {
         let sizes = Vec::from_iter(shape.iter().rev().copied());
-        Array::random(&mut self.rng, &sizes, Float32, range).stored_like(like).rounded()
+        Array::random(&mut self.rng, &sizes, Float32, range)
+            .stored_like(like)
+            .rounded()
     }
 
-    pub fn values_of(&mut self, data_type: DataType, shape: &[usize], range: RangeInclusive<f64>) -> Array {
+    pub fn values_of(
+        &mut self,
+        data_type: DataType,
+        shape: &[usize],
+        range: RangeInclusive<f64>,
+    ) -> Array {
         let encoding = self.encoding(data_type, range.clone());
         self.values_like(&encoding, shape, range)
     }
@@ -191,7 +209,9 @@ impl Sketch {
                     values.at(&Vec::from_iter((0..rank).map(|at| index[source(at)])))
                 });
                 let inputs = [self.input(&held.stored_like(values)), self.list(&order)];
-                self.file.main.apply(TRANSPOSE, &inputs, Tensor::like(values), &[])
+                self.file
+                    .main
+                    .apply(TRANSPOSE, &inputs, Tensor::like(values), &[])
             }
             _ => self.input(values),
         }
@@ -213,9 +233,16 @@ impl Sketch {
     }
 
     /// Adds the operator, whose outputs are the model's.
-    pub fn finish(&mut self, inputs: &[i32], outputs: &[&Array], options: &[Field]) -> &mut Operator {
+    pub fn finish(
+        &mut self,
+        inputs: &[i32],
+        outputs: &[&Array],
+        options: &[Field],
+    ) -> &mut Operator {
         let outputs = Vec::from_iter(outputs.iter().map(|encoding| self.output(encoding)));
-        self.file.main.operator(self.code, inputs, &outputs, options);
+        self.file
+            .main
+            .operator(self.code, inputs, &outputs, options);
         self.file.main.operators.last_mut().unwrap()
     }
 
@@ -237,7 +264,10 @@ impl Sketch {
 
     pub fn decode(&self, index: usize, shape: &[usize], bytes: &[u8]) -> Output {
         let array = Array::from_fn(&[shape.iter().product()], |_| 0.0);
-        (shape.to_vec(), array.stored_like(&self.outputs[index]).decode(bytes))
+        (
+            shape.to_vec(),
+            array.stored_like(&self.outputs[index]).decode(bytes),
+        )
     }
 
     /// The first difference that is out of tolerance.
@@ -247,7 +277,10 @@ impl Sketch {
         let mut outputs = found.iter().zip(expected).zip(encodings).enumerate();
         outputs.find_map(|(read, ((found, expected), encoding))| {
             if found.0 != expected.0 {
-                return Some(format!("read {read} is {:?}, not {:?}", found.0, expected.0));
+                return Some(format!(
+                    "read {read} is {:?}, not {:?}",
+                    found.0, expected.0
+                ));
             }
             let finite = expected.1.iter().filter(|value| value.is_finite());
             let allowed = match encoding.quantization.scales[..] {
@@ -257,11 +290,14 @@ impl Sketch {
                 }
                 _ => 0.0,
             };
-            let is_close = |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
+            let is_close =
+                |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
             let mut pairs = found.1.iter().zip(&expected.1).enumerate();
             let (at, (a, b)) = pairs.find(|(_, (a, b))| !is_close(**a, **b))?;
             let shape = &found.0;
-            Some(format!("read {read} {shape:?} has {a} at {at}, not {b} within {allowed}"))
+            Some(format!(
+                "read {read} {shape:?} has {a} at {at}, not {b} within {allowed}"
+            ))
         })
     }
 }

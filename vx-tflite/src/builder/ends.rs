@@ -9,7 +9,7 @@ use super::Builder;
 use crate::Result;
 use crate::layout::Layout;
 use crate::program::{Program, SlotId, Step};
-use crate::value::{ELEMENT_LIMIT, Encoding, Source, Value};
+use crate::value::{Encoding, Source, Value};
 
 /// A tensor that keeps its content between runs.
 #[derive(Clone, Copy)]
@@ -85,13 +85,6 @@ impl Builder {
             let slot = &mut self.program.slots[id.0];
             (slot.attribute, slot.name) = (TensorAttribute::Output, name);
         }
-        let ends = self.program.inputs.iter().chain(&self.program.outputs);
-        let count: usize = ends.map(|id| self.program.slots[id.0].info.count()).sum();
-        ensure!(
-            count <= 2 * ELEMENT_LIMIT,
-            "the model's inputs and outputs have {count} elements, and the limit is {}",
-            2 * ELEMENT_LIMIT
-        );
         Ok(self.program)
     }
 

@@ -17,8 +17,8 @@ use crate::layout::Layout;
 use crate::program::{Program, Slot, SlotId, Step};
 use crate::value::{Encoding, Source, Value, checked_count};
 
-/// The most elements of all tensors together.
-const TOTAL_LIMIT: u64 = 1 << 33;
+/// What a slot takes of the allowance, beside its scales.
+const SLOT_EFFORT: usize = 128;
 /// A constant result of more elements than this, and than its operands, is left to the device.
 const FOLDING_LIMIT: usize = 1 << 16;
 
@@ -37,8 +37,7 @@ pub struct Builder {
     states: Vec<(SlotId, Value)>,
     /// For each output, the label of its operator and its own name.
     ends: Vec<(Arc<str>, Arc<str>)>,
-    elements: u64,
-    /// How many more bytes of constants may be made.
+    /// How much more may be done, in bytes of constants or steps of a like cost.
     allowance: usize,
 }
 
@@ -52,17 +51,25 @@ impl Builder {
             constants: FxHashMap::default(),
             states: Vec::new(),
             ends: Vec::new(),
-            elements: 0,
             // Sparse 4-bit weights that are made floats and transposed grow the most.
-            allowance: file_size.saturating_mul(64).saturating_add(64 << 20),
+            allowance: file_size.saturating_mul(128).saturating_add(4 << 20),
         }
+    }
+
+    /// Counts effort, so that a small file cannot keep its translation busy or fill the memory.
+    pub fn spend(&mut self, effort: usize) -> Result<()> {
+        self.allowance = self.allowance.checked_sub(effort).ok_or_else(|| {
+            invalid!(
+                "the model's constants and loops unfold to over the limit of 128 times its size \
+                 plus 4 MiB"
+            )
+        })?;
+        Ok(())
     }
 
     /// Memory for a constant.
     pub fn allocate(&mut self, size: usize) -> Result<Buffer> {
-        self.allowance = self.allowance.checked_sub(size).ok_or_else(|| {
-            invalid!("the model's constants are over the limit of 64 times its size plus 64 MiB")
-        })?;
+        self.spend(size)?;
         Ok(Buffer::zeroed(size)?)
     }
 
@@ -156,19 +163,20 @@ impl Builder {
         if let Some(known) = self.results.get(&text) {
             return Ok(known.clone());
         }
-        let infos = self.infer(&op, inputs, outputs)?;
-        let operands = || inputs.iter().flatten().map(|id| &self.program.slots[id.0]);
-        let read: usize = operands().map(|slot| slot.info.count()).sum();
-        let folds = operands().all(|slot| slot.attribute == TensorAttribute::Constant)
-            && (infos.iter()).all(|info| info.count() <= read.max(FOLDING_LIMIT));
-        let data = match folds {
-            true => self.fold(&op, inputs, &infos)?,
-            false => Vec::new(),
+        let info = |id: &Option<SlotId>| id.map(|id| self.program.slots[id.0].info.clone());
+        let specs: Specs = inputs.iter().map(info).collect();
+        let infos = infer(&op, &specs, outputs)?;
+        let folding = self.folding_effort(&op, inputs, &specs, &infos);
+        let data = match folding {
+            Some(effort) => self
+                .spend(effort)
+                .and_then(|()| self.fold(&op, inputs, &infos))?,
+            None => Vec::new(),
         };
         let mut data = data.into_iter().map(Arc::new);
         let slots = infos.into_iter().map(|info| self.push(info, data.next()));
         let slots: Vec<_> = slots.collect::<Result<_>>()?;
-        if !folds {
+        if folding.is_none() {
             self.program.steps.push(Step {
                 label: self.label.clone(),
                 op,
@@ -180,34 +188,24 @@ impl Builder {
         Ok(slots)
     }
 
-    fn infer(
+    /// What it takes to compute an operation now, if its operands are constant and that is little
+    /// enough. Some of the allowance is left for the parameters that have to be computed.
+    fn folding_effort(
         &self,
         op: &Op,
         inputs: &[Option<SlotId>],
-        outputs: &[&Encoding],
-    ) -> Result<Vec<TensorInfo>> {
-        let info = |id: &Option<SlotId>| id.map(|id| self.program.slots[id.0].info.clone());
-        let (inputs, signature): (Specs, _) = (inputs.iter().map(info).collect(), op.signature());
-        for (place, port) in signature.inputs.iter().enumerate() {
-            ensure!(
-                inputs.get(place).is_some() || matches!(port, vx_backend::Port::Optional(_)),
-                "its operand {} is missing",
-                port.name()
-            );
+        specs: &Specs,
+        outputs: &[TensorInfo],
+    ) -> Option<usize> {
+        let mut operands = inputs.iter().flatten().map(|id| &self.program.slots[id.0]);
+        if operands.any(|slot| slot.attribute != TensorAttribute::Constant) {
+            return None;
         }
-        let (kind, data_type) = (op.kind(), inputs[0].data_type);
-        if !signature.types.contains(&data_type) {
-            return Err(unsupported!("TIM-VX's {kind} does not take {data_type}"));
-        }
-        let declared = outputs.iter().map(|output| Some(output.info(Vec::new())));
-        let shapes = op.infer(&inputs, &declared.collect()).map_err(|error| {
-            invalid!("as TIM-VX's {kind}, whose shapes are innermost first: {error}")
-        })?;
-        let checked = |(sizes, output): (Vec<usize>, &&Encoding)| {
-            checked_count(&Vec::from_iter(sizes.iter().rev().copied()))?;
-            Ok(output.info(sizes))
-        };
-        shapes.into_iter().zip(outputs).map(checked).collect()
+        let read: usize = specs.iter().map(TensorInfo::count).sum();
+        let written: usize = outputs.iter().map(TensorInfo::count).sum();
+        let work = op.work(specs, &outputs.iter().cloned().map(Some).collect());
+        let effort = (work as usize).saturating_add(read + written);
+        (written <= read.max(FOLDING_LIMIT) && effort <= self.allowance / 4).then_some(effort)
     }
 
     fn fold(
@@ -236,11 +234,7 @@ impl Builder {
         if info.count() == 0 {
             return Err(unsupported!("a tensor has no elements"));
         }
-        self.elements += info.count() as u64;
-        ensure!(
-            self.elements <= TOTAL_LIMIT,
-            "the model's tensors are over the limit of {TOTAL_LIMIT} elements in all"
-        );
+        self.spend(SLOT_EFFORT + 4 * info.quantization.scales.len())?;
         self.program.slots.push(Slot {
             name: self.name.clone(),
             info,
@@ -252,4 +246,29 @@ impl Builder {
         });
         Ok(SlotId(self.program.slots.len() - 1))
     }
+}
+
+/// The outputs of an operation, in these encodings.
+fn infer(op: &Op, inputs: &Specs, outputs: &[&Encoding]) -> Result<Vec<TensorInfo>> {
+    let signature = op.signature();
+    for (place, port) in signature.inputs.iter().enumerate() {
+        ensure!(
+            inputs.get(place).is_some() || matches!(port, vx_backend::Port::Optional(_)),
+            "its operand {} is missing",
+            port.name()
+        );
+    }
+    let (kind, data_type) = (op.kind(), inputs[0].data_type);
+    if !signature.types.contains(&data_type) {
+        return Err(unsupported!("TIM-VX's {kind} does not take {data_type}"));
+    }
+    let declared = outputs.iter().map(|output| Some(output.info(Vec::new())));
+    let shapes = op.infer(inputs, &declared.collect()).map_err(|error| {
+        invalid!("as TIM-VX's {kind}, whose shapes are innermost first: {error}")
+    })?;
+    let checked = |(sizes, output): (Vec<usize>, &&Encoding)| {
+        checked_count(&Vec::from_iter(sizes.iter().rev().copied()))?;
+        Ok(output.info(sizes))
+    };
+    shapes.into_iter().zip(outputs).map(checked).collect()
 }

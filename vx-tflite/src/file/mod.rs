@@ -36,6 +36,7 @@ pub struct Operator<'a> {
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
     pub options: Table<'a>,
+    pub custom_options: &'a [u8],
 }
 
 impl<'a> File<'a> {
@@ -60,8 +61,8 @@ impl<'a> File<'a> {
     }
 
     /// Subgraph 0 is the one that runs.
-    pub fn subgraph(&'a self, index: usize) -> Result<Subgraph<'a>> {
-        let table = entry(&self.subgraphs, index as i64, "subgraph")?;
+    pub fn subgraph(&'a self, index: u32) -> Result<Subgraph<'a>> {
+        let table = entry(&self.subgraphs, index.into(), "subgraph")?;
         let tensors = each(table.tables(0)?, "tensor", |tensor| {
             Tensor::read(tensor, self.buffer(tensor.get(2)?)?)
         })?;
@@ -80,7 +81,9 @@ impl<'a> File<'a> {
                 )?,
                 inputs: inputs.collect::<Result<_>>()?,
                 outputs: indices(&operator, 2)?,
-                options: operator.table(4)?,
+                // The second union of options is that of the StableHLO operators.
+                options: operator.table(if operator.flag(11)? { 12 } else { 4 })?,
+                custom_options: operator.bytes(5)?,
             })
         })?;
         Ok(Subgraph {

@@ -16,19 +16,23 @@ struct Level {
     rows: Option<(Vec<usize>, Vec<usize>)>,
 }
 
-/// All the elements, of `size` bytes each, of a tensor of which `data` holds some.
-pub fn densify(sparsity: Table, shape: &[usize], size: usize, data: &[u8]) -> Result<Vec<u8>> {
+/// Puts the elements in `data`, of `size` bytes each, in their places among the zeros of `dense`.
+pub fn densify(
+    sparsity: Table,
+    shape: &[usize],
+    size: usize,
+    data: &[u8],
+    dense: &mut [u8],
+) -> Result<()> {
     let levels = levels(sparsity, shape)?;
-    let mut dense = vec![0; shape.iter().product::<usize>() * size];
     let mut stored = data.chunks_exact(size);
-    let mut visits = 2 * data.len() + dense.len() * levels.len();
+    let mut visits = (1 + dense.len()) * (1 + levels.len());
     let complete = walk(&levels, 0, 0, &mut visits, &mut |place| {
         let element = dense.get_mut(place * size..(place + 1) * size)?;
         element.copy_from_slice(stored.next()?);
         Some(())
     });
-    complete.ok_or_else(|| invalid!("its sparse indices do not fit its shape and its data"))?;
-    Ok(dense)
+    complete.ok_or_else(|| invalid!("its sparse indices do not fit its shape and its data"))
 }
 
 fn levels(sparsity: Table, shape: &[usize]) -> Result<Vec<Level>> {

@@ -136,31 +136,46 @@ impl<'a> Tensor<'a> {
         })
     }
 
-    /// Whether the file holds all its elements.
-    pub fn is_constant(&self) -> bool {
-        !self.data.is_empty() || self.shape.contains(&0) || self.sparsity.is_present()
+    pub fn has_data(&self) -> bool {
+        !self.data.is_empty() || self.sparsity.is_present()
     }
 
-    /// The elements of a constant, all of them, with a byte for each of 4 bits.
-    pub fn elements(&self) -> Result<Cow<'a, [u8]>> {
+    /// Whether the file holds all its elements.
+    pub fn is_constant(&self) -> bool {
+        self.has_data() || self.shape.contains(&0)
+    }
+
+    /// The size of a constant's elements, with a byte for each of 4 bits, if its buffer has them.
+    pub fn checked_size(&self) -> Result<usize> {
         let (shape, data_type) = (self.shape()?, self.data_type()?);
-        let (count, size) = (checked_count(&shape)?, data_type.bits() / 8);
-        if self.sparsity.is_present() {
-            return sparse::densify(self.sparsity, &shape, size, self.data).map(Cow::Owned);
-        }
-        let needed = match self.type_code {
-            INT4 => count.div_ceil(2),
-            _ => count * size,
+        let size = checked_count(&shape)? * (data_type.bits() / 8);
+        let needed = if self.type_code == INT4 {
+            size.div_ceil(2)
+        } else {
+            size
         };
-        let data = self.data.get(..needed).ok_or_else(|| {
-            let found = self.data.len();
-            invalid!("{data_type}{shape:?} needs {needed} bytes, and its buffer has {found}")
-        })?;
-        if self.type_code != INT4 {
-            return Ok(Cow::Borrowed(data));
+        let found = self.data.len();
+        ensure!(
+            found >= needed || self.sparsity.is_present(),
+            "{data_type}{shape:?} needs {needed} bytes, and its buffer has {found}"
+        );
+        Ok(size)
+    }
+
+    /// Fills zeros of that size with the elements.
+    pub fn read_elements(&self, elements: &mut [u8]) -> Result<()> {
+        let mut data = Cow::Borrowed(self.data);
+        if self.type_code == INT4 {
+            let halves = self.data.iter().flat_map(|byte| [byte << 4, *byte]);
+            data = halves
+                .map(|half| (half.cast_signed() >> 4).cast_unsigned())
+                .collect();
         }
-        let halves = data.iter().flat_map(|byte| [byte << 4, *byte]);
-        let widened = halves.map(|half| (half.cast_signed() >> 4).cast_unsigned());
-        Ok(widened.take(count).collect())
+        if self.sparsity.is_present() {
+            let size = self.data_type()?.bits() / 8;
+            return sparse::densify(self.sparsity, &self.shape()?, size, &data, elements);
+        }
+        elements.copy_from_slice(&data[..elements.len()]);
+        Ok(())
     }
 }

@@ -183,17 +183,62 @@ pub fn transpose_conv(b: &mut Builder, node: &Node) -> Result<Value> {
     };
     let wanted = node.input(0)?.amounts("output shape")?;
     ensure!(wanted.len() == 4, "its output shape {wanted:?} is not NHWC");
+    let op = deconv2d(
+        &operands,
+        node.padding()?,
+        node.strides()?,
+        [wanted[2], wanted[1]],
+    )?;
+    let sums = operands.apply(b, op, node.output())?;
+    node.activate(b, 3, sums)
+}
+
+/// MediaPipe's operator. Its options are a C struct: the padding and the strides.
+pub fn transpose_conv_with_bias(b: &mut Builder, node: &Node) -> Result<Value> {
+    let operands = Weighted::images(node, 0)?;
+    let (input, kernel) = (operands.input.sizes::<4>()?, operands.weights.sizes::<4>()?);
+    let options = node
+        .custom_options
+        .get(..12)
+        .map(bytemuck::pod_read_unaligned::<[u32; 3]>);
+    let Some([padding @ (1 | 2), across @ 1..=0xffff, down @ 1..=0xffff]) = options else {
+        return Err(invalid!("its options are not a padding and two strides"));
+    };
+    let wanted = [(2, across as usize), (1, down as usize)].map(|(axis, stride)| match padding {
+        1 => input[axis] * stride,
+        _ => (input[axis] - 1) * stride + kernel[axis],
+    });
+    let padding = if padding == 1 {
+        PadType::Same
+    } else {
+        PadType::Valid
+    };
+    let op = deconv2d(&operands, padding, [across, down], wanted)?;
+    operands.apply(b, op, node.output())
+}
+
+/// The `DeConv2d` whose output has the `wanted` width and height.
+fn deconv2d(
+    operands: &Weighted,
+    padding: PadType,
+    stride: [u32; 2],
+    wanted: [usize; 2],
+) -> Result<ops::DeConv2d> {
     let (input, kernel) = (operands.input.sizes::<4>()?, operands.weights.sizes::<4>()?);
     let mut op = ops::DeConv2d {
         oc_count: kernel[0] as i32,
         ksize: [kernel[2] as u32, kernel[1] as u32],
-        stride: node.strides()?,
+        stride,
         ..Default::default()
     };
     for (dimension, axis) in [2, 1].into_iter().enumerate() {
-        let (size, taps, stride) = (wanted[axis], kernel[axis], op.stride[dimension] as usize);
+        let (size, taps, stride) = (
+            wanted[dimension],
+            kernel[axis],
+            op.stride[dimension] as usize,
+        );
         // What the convolution of the output would pad before it is cut from it.
-        let before = match node.padding()? {
+        let before = match padding {
             PadType::Same => (size.saturating_sub(1) / stride * stride + taps).saturating_sub(size),
             _ => 0,
         } / 2;
@@ -203,6 +248,5 @@ pub fn transpose_conv(b: &mut Builder, node: &Node) -> Result<Value> {
         op.pad[2 * dimension + 1] = full.saturating_sub(before + size) as u32;
         op.output_padding[dimension] = (before + size).saturating_sub(full) as u32;
     }
-    let sums = operands.apply(b, op, node.output())?;
-    node.activate(b, 3, sums)
+    Ok(op)
 }

@@ -41,20 +41,8 @@ impl Translation {
     }
 }
 
-/// The operators that compute nothing, and say what is kept between runs.
-pub const VARIABLE_OPERATORS: &[&str] = &[
-    "ASSIGN_VARIABLE",
-    "CALL_ONCE",
-    "READ_VARIABLE",
-    "VAR_HANDLE",
-];
-
-/// The names of the built-in operators that a model can use, in alphabetical order.
-pub fn supported_operators() -> Vec<&'static str> {
-    let computing = OPERATORS.iter().map(|(kind, _)| kind);
-    let mut kinds: Vec<_> = computing.chain(VARIABLE_OPERATORS).copied().collect();
-    kinds.sort_unstable();
-    kinds
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    OPERATORS.iter().map(|(kind, _)| *kind)
 }
 
 pub fn find(kind: &str) -> Option<Translation> {
@@ -94,6 +82,7 @@ const OPERATORS: &[(&str, Translation)] = &[
     ("CONV_3D", One(convolution::conv_3d)),
     ("COS", One(elementwise::cos)),
     ("CUMSUM", One(reduce::cumsum)),
+    ("CUSTOM \"Convolution2DTransposeBias\"", One(convolution::transpose_conv_with_bias)),
     ("DENSIFY", One(elementwise::convert)),
     ("DEPTHWISE_CONV_2D", One(convolution::depthwise_conv_2d)),
     ("DEPTH_TO_SPACE", One(image::depth_to_space)),

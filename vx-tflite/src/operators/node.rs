@@ -16,6 +16,7 @@ pub struct Node<'a> {
     /// One or more.
     pub outputs: Vec<Encoding>,
     pub options: Table<'a>,
+    pub custom_options: &'a [u8],
 }
 
 impl Node<'_> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use vxtrace::run::{Model, read_inputs};
+use vxtrace::run::{Model, load, read_inputs};
 use vxtrace::{Result, Run};
 
 use crate::{Verdict, terminal};
@@ -64,7 +64,7 @@ impl InputArguments {
 
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
-        let model = Model::load(&self.model)?;
+        let model = load(&self.model)?;
         let inputs = self.inputs.read(&model)?;
         let run = Run {
             device: self.device,

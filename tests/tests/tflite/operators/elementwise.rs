@@ -47,11 +47,19 @@ pub fn squashing(s: &mut Sketch, scale: f32, zero_point: i32) {
 /// A shape that broadcasts to this one.
 fn part_of(s: &mut Sketch, shape: &[usize]) -> Vec<usize> {
     let skipped = s.rng.usize(..=shape.len()) * s.rng.usize(..2);
-    shape[skipped..].iter().map(|&size| s.pick(&[size, size, 1])).collect()
+    shape[skipped..]
+        .iter()
+        .map(|&size| s.pick(&[size, size, 1]))
+        .collect()
 }
 
 /// Two operands that broadcast. One may be a constant.
-fn pair(s: &mut Sketch, left: RangeInclusive<f64>, right: RangeInclusive<f64>, alike: bool) -> (Array, [i32; 2]) {
+fn pair(
+    s: &mut Sketch,
+    left: RangeInclusive<f64>,
+    right: RangeInclusive<f64>,
+    alike: bool,
+) -> (Array, [i32; 2]) {
     let shape = s.shape(0..=4);
     let shapes = [part_of(s, &shape), part_of(s, &shape)];
     let left = s.values_of(s.data_type, &shapes[0], left);
@@ -68,7 +76,10 @@ fn pair(s: &mut Sketch, left: RangeInclusive<f64>, right: RangeInclusive<f64>, a
 }
 
 pub fn arithmetic(s: &mut Sketch) {
-    let ((_, inputs), output) = (pair(s, -4.0..=4.0, -3.0..=5.0, false), s.results(-9.0..=9.0));
+    let ((_, inputs), output) = (
+        pair(s, -4.0..=4.0, -3.0..=5.0, false),
+        s.results(-9.0..=9.0),
+    );
     // The second option would ask for scales of `int16` that are powers of two.
     let options = [s.activation(), Byte(0)];
     s.finish(&inputs, &[&output], &options);
@@ -92,7 +103,10 @@ pub fn pow(s: &mut Sketch) {
 }
 
 pub fn squared_difference(s: &mut Sketch) {
-    let ((_, inputs), output) = (pair(s, -2.0..=2.0, -1.0..=3.0, false), s.results(0.0..=25.0));
+    let ((_, inputs), output) = (
+        pair(s, -2.0..=2.0, -1.0..=3.0, false),
+        s.results(0.0..=25.0),
+    );
     s.finish(&inputs, &[&output], &[]);
 }
 
@@ -124,12 +138,21 @@ pub fn select(s: &mut Sketch, broadcasts: bool) {
     let shape = s.shape(1..=4);
     let shapes = match broadcasts {
         true => [(); 3].map(|()| part_of(s, &shape)),
-        false => [shape[..s.pick(&[1, shape.len()])].to_vec(), shape.clone(), shape],
+        false => [
+            shape[..s.pick(&[1, shape.len()])].to_vec(),
+            shape.clone(),
+            shape,
+        ],
     };
     let (condition, (values, chosen)) = (s.indices(Bool8, &shapes[0], 2), s.operand(&shapes[1]));
     let other = s.values_like(&values, &shapes[2], -8.0..=8.0);
     let other = s.feed(&other);
-    s.finish(&[condition, chosen, other], &[&values], &[]);
+    let output = s
+        .finish(&[condition, chosen, other], &[&values], &[])
+        .outputs[0];
+    // LiteRT does not infer the shape of a single element.
+    let rank = shapes.iter().map(Vec::len).max().unwrap();
+    s.file.main.tensors[output as usize].shape = vec![1; rank];
 }
 
 pub fn cast(s: &mut Sketch) {

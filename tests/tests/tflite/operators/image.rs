@@ -32,9 +32,16 @@ pub fn resize(s: &mut Sketch, is_bilinear: bool) {
 }
 
 pub fn local_response_normalization(s: &mut Sketch) {
+    // LiteRT's reference kernel leaves out the last channel of each window.
+    s.is_optimized = true;
     let shape = s.shape(4..=4);
     let (values, input) = s.operand(&shape);
-    let options = [Int(s.rng.i32(0..4)), Float(1.0 + s.rng.f32()), Float(s.rng.f32()), Float(s.rng.f32())];
+    let options = [
+        Int(s.rng.i32(0..4)),
+        Float(1.0 + s.rng.f32()),
+        Float(s.rng.f32()),
+        Float(s.rng.f32()),
+    ];
     s.finish(&[input], &[&values], &options);
 }
 
@@ -53,7 +60,9 @@ pub fn shuffle_batch(s: &mut Sketch, to_batch: bool) {
     for axis in 1..shape.len() - 1 {
         let (side, [before, after]) = (s.rng.usize(1..=3), s.sizes(0..=2));
         match to_batch {
-            true => shape[axis] = (shape[axis] + before + after).next_multiple_of(side) - before - after,
+            true => {
+                shape[axis] = (shape[axis] + before + after).next_multiple_of(side) - before - after
+            }
             false => (shape[0], shape[axis]) = (shape[0] * side, shape[axis] + before + after),
         }
         block.push(side);

@@ -11,7 +11,9 @@ mod weighted;
 use vx_backend::DataType::{self, Bool8, Float16, Float32, Int8, Int16, Int32, Int64, Uint8};
 use vxtrace_tests::tflite::Code;
 
-use self::{control::*, elementwise::*, image::*, movement::*, recurrent::*, reduce::*, weighted::*};
+use self::{
+    control::*, elementwise::*, image::*, movement::*, recurrent::*, reduce::*, weighted::*,
+};
 use crate::sketch::{Feed, Sketch};
 
 /// A kind of operator, its types, and what draws a model of it.
@@ -50,9 +52,19 @@ impl std::fmt::Display for Case {
 pub fn cases(seeds: u64) -> Vec<Case> {
     let seeds = std::env::var("TFLITE_SEEDS").map_or(seeds, |count| count.parse().unwrap());
     let kind = std::env::var("TFLITE_KIND").ok();
-    let rows = ROWS.iter().filter(|row| kind.as_ref().is_none_or(|kind| kind == row.0));
+    let rows = ROWS
+        .iter()
+        .filter(|row| kind.as_ref().is_none_or(|kind| kind == row.0));
     let typed = rows.flat_map(|row| row.2.iter().map(move |&data_type| (row, data_type)));
-    typed.flat_map(|(row, data_type)| (0..seeds).map(move |seed| Case { row, data_type, seed })).collect()
+    typed
+        .flat_map(|(row, data_type)| {
+            (0..seeds).map(move |seed| Case {
+                row,
+                data_type,
+                seed,
+            })
+        })
+        .collect()
 }
 
 const FLOAT: &[DataType] = &[Float32];
@@ -175,6 +187,7 @@ pub const ROWS: &[Row] = &[
     ("SQUARE", (92, 0), FLOAT, unary),
     ("SQUARED_DIFFERENCE", (99, 0), &[Float32, Int8, Int32], squared_difference),
     ("SQUEEZE", (43, 30), ALL, squeeze),
+    ("STABLEHLO_COMPOSITE", (206, 21), FLOAT, composite),
     ("STRIDED_SLICE", (45, 32), ALL, strided_slice),
     ("SUB", (41, 28), NUMBERS, arithmetic),
     ("SUM", (74, 27), NUMBERS, |s| reduce(s, Some(40.0))),

@@ -20,7 +20,10 @@ pub fn reshape(s: &mut Sketch) {
         let groups = factors.chunk_by(|_, _| s.rng.usize(..3) == 0);
         Vec::from_iter(groups.map(|group| group.iter().product::<usize>()))
     });
-    let ((values, input), mut to) = (s.operand(&from), Vec::from_iter(to.iter().map(|&size| size as i32)));
+    let ((values, input), mut to) = (
+        s.operand(&from),
+        Vec::from_iter(to.iter().map(|&size| size as i32)),
+    );
     to.rotate_left(s.rng.usize(..2));
     let open = s.rng.usize(..2 * to.len());
     to.iter_mut().skip(open).take(1).for_each(|size| *size = -1);
@@ -34,7 +37,9 @@ pub fn reshape(s: &mut Sketch) {
 pub fn squeeze(s: &mut Sketch) {
     let shape = Vec::from_iter(s.shape(1..=5).into_iter().map(|size| s.pick(&[size, 1])));
     let axes = (0..shape.len()).filter(|&axis| shape[axis] == 1 && s.rng.bool());
-    let axes = axes.map(|axis| axis as i32 - (axis % 2 * shape.len()) as i32).collect();
+    let axes = axes
+        .map(|axis| axis as i32 - (axis % 2 * shape.len()) as i32)
+        .collect();
     let (values, input) = s.operand(&shape);
     s.finish(&[input], &[&values], &[Ints(axes)]);
 }
@@ -84,7 +89,11 @@ pub fn broadcast(s: &mut Sketch, only_shapes: bool) {
     let shape = s.shape(1..=5);
     let part = &shape[s.rng.usize(..shape.len())..];
     let part = Vec::from_iter(part.iter().map(|&size| s.pick(&[size, 1])));
-    let (values, input) = if only_shapes { (whole(), s.list(&part)) } else { s.operand(&part) };
+    let (values, input) = if only_shapes {
+        (whole(), s.list(&part))
+    } else {
+        s.operand(&part)
+    };
     let shape = s.list(&shape);
     s.finish(&[input, shape], &[&values], &[]);
 }
@@ -108,7 +117,11 @@ pub fn join(s: &mut Sketch, adds_axis: bool) {
         if s.data_type == Uint8 && !adds_axis {
             (part, s.steps) = (s.values(&shape), 1.0);
         }
-        inputs.push(if s.rng.usize(..4) == 0 { s.constant(&part) } else { s.feed(&part) });
+        inputs.push(if s.rng.usize(..4) == 0 {
+            s.constant(&part)
+        } else {
+            s.feed(&part)
+        });
     }
     let options = [Int(inputs.len() as i32), Int(written)];
     s.finish(&inputs, &[&values], &options[usize::from(!adds_axis)..]);
@@ -128,14 +141,26 @@ pub fn split_v(s: &mut Sketch) {
     shape[axis] = sizes.iter().sum();
     let size = |at: usize| if at == open { -1 } else { sizes[at] as i32 };
     let (values, input) = s.operand(&shape);
-    let inputs = [input, s.list(&Vec::from_iter((0..sizes.len()).map(size))), s.scalar(written)];
-    s.finish(&inputs, &vec![&values; sizes.len()], &[Int(sizes.len() as i32)]);
+    let inputs = [
+        input,
+        s.list(&Vec::from_iter((0..sizes.len()).map(size))),
+        s.scalar(written),
+    ];
+    s.finish(
+        &inputs,
+        &vec![&values; sizes.len()],
+        &[Int(sizes.len() as i32)],
+    );
 }
 
 pub fn unpack(s: &mut Sketch) {
     let (shape, values, input) = any(s, 4);
     let (axis, written) = s.axis(shape.len());
-    s.finish(&[input], &vec![&values; shape[axis]], &[Int(shape[axis] as i32), Int(written)]);
+    s.finish(
+        &[input],
+        &vec![&values; shape[axis]],
+        &[Int(shape[axis] as i32), Int(written)],
+    );
 }
 
 pub fn slice(s: &mut Sketch) {
@@ -167,7 +192,10 @@ pub fn strided_slice(s: &mut Sketch) {
             }
             1 if masks[NEW] == 0 => {
                 masks[NEW] = bit;
-                lists.iter_mut().zip([0, 0, 1]).for_each(|(list, number)| list.push(number));
+                lists
+                    .iter_mut()
+                    .zip([0, 0, 1])
+                    .for_each(|(list, number)| list.push(number));
                 continue;
             }
             2 => {
@@ -177,12 +205,23 @@ pub fn strided_slice(s: &mut Sketch) {
             kind => {
                 (0..2).for_each(|side| masks[side] |= bit * i32::from(s.rng.usize(..4) == 0));
                 match kind {
-                    3 | 4 => [first - shift, s.rng.i32(-2..first) - size, -s.rng.i32(1..=3)],
-                    _ => [first - shift, s.rng.i32(first + 1..size + 3), s.rng.i32(1..=3)],
+                    3 | 4 => [
+                        first - shift,
+                        s.rng.i32(-2..first) - size,
+                        -s.rng.i32(1..=3),
+                    ],
+                    _ => [
+                        first - shift,
+                        s.rng.i32(first + 1..size + 3),
+                        s.rng.i32(1..=3),
+                    ],
                 }
             }
         };
-        lists.iter_mut().zip(entry).for_each(|(list, number)| list.push(number));
+        lists
+            .iter_mut()
+            .zip(entry)
+            .for_each(|(list, number)| list.push(number));
         axis += 1;
     }
     let [begins, ends, strides] = lists.map(|list| s.list(&list));
@@ -202,13 +241,21 @@ pub fn pad(s: &mut Sketch, has_constant: bool) {
     let (shape, values, input) = any(s, 5);
     let amounts = Vec::from_iter((0..2 * shape.len()).map(|_| s.pick(&[0, 0, 1, 2])));
     let constant = s.values_like(&values, &[], -8.0..=8.0);
-    let inputs = [input, s.matrix(&[shape.len(), 2], &amounts), s.constant(&constant)];
+    let inputs = [
+        input,
+        s.matrix(&[shape.len(), 2], &amounts),
+        s.constant(&constant),
+    ];
     s.finish(&inputs[..2 + usize::from(has_constant)], &[&values], &[]);
 }
 
 pub fn mirror_pad(s: &mut Sketch) {
     let ((shape, values, input), repeats_edge) = (any(s, 4), s.rng.usize(..2));
-    let amounts = Vec::from_iter(shape.iter().flat_map(|size| s.sizes::<2>(0..=size - 1 + repeats_edge)));
+    let amounts = Vec::from_iter(
+        shape
+            .iter()
+            .flat_map(|size| s.sizes::<2>(0..=size - 1 + repeats_edge)),
+    );
     let amounts = s.matrix(&[shape.len(), 2], &amounts);
     s.finish(&[input, amounts], &[&values], &[Byte(repeats_edge as i8)]);
 }
@@ -219,7 +266,11 @@ pub fn gather(s: &mut Sketch) {
     let shared = s.rng.usize(..=axis) * s.rng.usize(..2);
     let indices = [&shape[..shared], &s.shape(0..=2)].concat();
     let indices = s.indices(data_type, &indices, shape[axis]);
-    s.finish(&[input, indices], &[&values], &[Int(written), Int(shared as i32)]);
+    s.finish(
+        &[input, indices],
+        &[&values],
+        &[Int(written), Int(shared as i32)],
+    );
 }
 
 /// Tuples that index the outer axes of a shape, the shape of their list, and their length.
@@ -257,14 +308,23 @@ pub fn embedding_lookup(s: &mut Sketch) {
 pub fn hashtable_lookup(s: &mut Sketch) {
     let [count, columns] = s.sizes(1..=6);
     let values = s.values(&[3, columns]);
-    let inputs = [s.indices(Int32, &[count], 6), s.list(&[1, 3, 4]), s.constant(&values)];
+    let inputs = [
+        s.indices(Int32, &[count], 6),
+        s.list(&[1, 3, 4]),
+        s.constant(&values),
+    ];
     s.finish(&inputs, &[&values, &plain(Uint8)], &[]);
 }
 
 pub fn one_hot(s: &mut Sketch) {
     let (shape, depth) = (s.shape(0..=3), s.rng.usize(1..5));
     let [on, off] = [(); 2].map(|()| s.values(&[]));
-    let inputs = [s.indices(Int32, &shape, depth + 1), s.scalar(depth), s.constant(&on), s.constant(&off)];
+    let inputs = [
+        s.indices(Int32, &shape, depth + 1),
+        s.scalar(depth),
+        s.constant(&on),
+        s.constant(&off),
+    ];
     let axis = s.rng.i32(-1..=shape.len() as i32);
     s.finish(&inputs, &[&on], &[Int(axis)]);
 }

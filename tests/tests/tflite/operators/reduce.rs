@@ -44,7 +44,11 @@ pub fn cumsum(s: &mut Sketch) {
 }
 
 pub fn softmax(s: &mut Sketch) {
-    let (shape, output, beta) = (s.shape(1..=4), s.fixed(1.0 / 256.0, -128), s.pick(&[1.0, 0.5, 2.0]));
+    let (shape, output, beta) = (
+        s.shape(1..=4),
+        s.fixed(1.0 / 256.0, -128),
+        s.pick(&[1.0, 0.5, 2.0]),
+    );
     if s.data_type == Int16 {
         // LiteRT interpolates a table of exponentials, which ends at -10.
         s.steps = 16.0;

@@ -12,13 +12,21 @@ use crate::sketch::{Sketch, plain};
 pub fn per_channel(s: &mut Sketch, shape: &[usize], axis: usize) -> Array {
     let scales = Vec::from_iter((0..shape[axis]).map(|_| (1.0 + s.rng.f32()) / 127.0));
     let quantization = Quantization::per_channel((shape.len() - 1 - axis) as i32, scales);
-    s.values_like(&plain(Int8).stored_as(Int8, quantization), shape, -1.0..=1.0)
+    s.values_like(
+        &plain(Int8).stored_as(Int8, quantization),
+        shape,
+        -1.0..=1.0,
+    )
 }
 
 /// Weights of `int8` between -1 and 1, with one scale.
 pub fn symmetric(s: &mut Sketch, shape: &[usize]) -> Array {
     let quantization = Quantization::asymmetric((1.0 + s.rng.f32()) / 127.0, 0);
-    s.values_like(&plain(Int8).stored_as(Int8, quantization), shape, -1.0..=1.0)
+    s.values_like(
+        &plain(Int8).stored_as(Int8, quantization),
+        shape,
+        -1.0..=1.0,
+    )
 }
 
 /// Whether a float operator is to have `int8` weights. LiteRT then rounds its input to 8 bits.
@@ -31,7 +39,13 @@ pub fn is_hybrid(s: &mut Sketch) -> bool {
 }
 
 /// The input, the weights and the bias. The output channels are along an axis of the weights.
-fn operands(s: &mut Sketch, input: &[usize], shape: &[usize], axis: usize, hybrid: bool) -> [i32; 3] {
+fn operands(
+    s: &mut Sketch,
+    input: &[usize],
+    shape: &[usize],
+    axis: usize,
+    hybrid: bool,
+) -> [i32; 3] {
     let input = s.values_of(s.data_type, input, -1.0..=2.0);
     let weights = match s.data_type {
         Float32 if !hybrid => s.values_of(Float32, shape, -1.0..=1.0),
@@ -76,38 +90,94 @@ fn window<const N: usize>(s: &mut Sketch, dilates: bool) -> Window<N> {
 pub fn conv_2d(s: &mut Sketch) {
     let (hybrid, [batch, depth, per_group]) = (is_hybrid(s), s.sizes(1..=3));
     let groups = if hybrid { 1 } else { s.pick(&[1, 1, 2, 3]) };
-    let Window { input: [h, w], kernel: [kh, kw], strides: [sh, sw], dilations: [dh, dw] } = window(s, !hybrid);
-    let (input, weights) = ([batch, h, w, depth * groups], [per_group * groups, kh, kw, depth]);
-    let (inputs, output) = (operands(s, &input, &weights, 0, hybrid), s.results(-7.0..=7.0));
+    let Window {
+        input: [h, w],
+        kernel: [kh, kw],
+        strides: [sh, sw],
+        dilations: [dh, dw],
+    } = window(s, !hybrid);
+    let (input, weights) = (
+        [batch, h, w, depth * groups],
+        [per_group * groups, kh, kw, depth],
+    );
+    let (inputs, output) = (
+        operands(s, &input, &weights, 0, hybrid),
+        s.results(-7.0..=7.0),
+    );
     let options = [s.flag(), sw, sh, s.activation(), dw, dh];
     s.finish(&inputs, &[&output], &options);
 }
 
 pub fn depthwise_conv_2d(s: &mut Sketch) {
     let (hybrid, [batch, depth, multiplier]) = (is_hybrid(s), s.sizes(1..=3));
-    let Window { input: [h, w], kernel: [kh, kw], strides: [sh, sw], dilations: [dh, dw] } = window(s, true);
-    let (input, weights) = ([batch, h, w, depth + 1], [1, kh, kw, (depth + 1) * multiplier]);
-    let (inputs, output) = (operands(s, &input, &weights, 3, hybrid), s.results(-7.0..=7.0));
-    let options = [s.flag(), sw, sh, Int(multiplier as i32), s.activation(), dw, dh];
+    let Window {
+        input: [h, w],
+        kernel: [kh, kw],
+        strides: [sh, sw],
+        dilations: [dh, dw],
+    } = window(s, true);
+    let (input, weights) = (
+        [batch, h, w, depth + 1],
+        [1, kh, kw, (depth + 1) * multiplier],
+    );
+    let (inputs, output) = (
+        operands(s, &input, &weights, 3, hybrid),
+        s.results(-7.0..=7.0),
+    );
+    let options = [
+        s.flag(),
+        sw,
+        sh,
+        Int(multiplier as i32),
+        s.activation(),
+        dw,
+        dh,
+    ];
     s.finish(&inputs, &[&output], &options);
 }
 
 pub fn conv_3d(s: &mut Sketch) {
     let [batch, depth, filters] = s.sizes(1..=2);
-    let Window { input: [d, h, w], kernel: [kd, kh, kw], strides: [sd, sh, sw], dilations: [dd, dh, dw] } = window(s, true);
-    let inputs = operands(s, &[batch, d, h, w, depth], &[kd, kh, kw, depth, filters], 4, false);
+    let Window {
+        input: [d, h, w],
+        kernel: [kd, kh, kw],
+        strides: [sd, sh, sw],
+        dilations: [dd, dh, dw],
+    } = window(s, true);
+    let inputs = operands(
+        s,
+        &[batch, d, h, w, depth],
+        &[kd, kh, kw, depth, filters],
+        4,
+        false,
+    );
     let options = [s.flag(), sd, sw, sh, s.activation(), dd, dw, dh];
     s.finish(&inputs, &[&plain(Float32)], &options);
 }
 
 pub fn transpose_conv(s: &mut Sketch) {
     let ([batch, depth, filters], is_valid) = (s.sizes(1..=3), s.rng.bool());
-    let (output, kernel, strides) = (s.sizes::<2>(4..=9), s.sizes::<2>(1..=4), s.sizes::<2>(1..=3));
-    let [h, w] = [0, 1].map(|at| (output[at] - usize::from(is_valid) * (kernel[at] - 1)).div_ceil(strides[at]));
+    let (output, kernel, strides) = (
+        s.sizes::<2>(4..=9),
+        s.sizes::<2>(1..=4),
+        s.sizes::<2>(1..=3),
+    );
+    let [h, w] = [0, 1]
+        .map(|at| (output[at] - usize::from(is_valid) * (kernel[at] - 1)).div_ceil(strides[at]));
     let weights = [filters, kernel[0], kernel[1], depth];
     let [input, weights, bias] = operands(s, &[batch, h, w, depth], &weights, 0, false);
-    let inputs = [s.list(&[batch, output[0], output[1], filters]), weights, input, bias];
-    let options = [Byte(is_valid.into()), Int(strides[1] as i32), Int(strides[0] as i32), s.activation()];
+    let inputs = [
+        s.list(&[batch, output[0], output[1], filters]),
+        weights,
+        input,
+        bias,
+    ];
+    let options = [
+        Byte(is_valid.into()),
+        Int(strides[1] as i32),
+        Int(strides[0] as i32),
+        s.activation(),
+    ];
     let (count, output) = (s.rng.usize(3..=4), s.results(-7.0..=7.0));
     s.finish(&inputs[..count], &[&output], &options);
 }
@@ -116,33 +186,59 @@ pub fn transpose_conv(s: &mut Sketch) {
 pub fn transpose_conv_with_bias(s: &mut Sketch) {
     let ([batch, depth, filters], [h, w]) = (s.sizes(1..=3), s.sizes(1..=5));
     let ([kh, kw], [sh, sw]) = (s.sizes(2..=4), s.sizes(1..=2));
-    let inputs = operands(s, &[batch, h, w, depth], &[filters, kh, kw, depth], 0, false);
-    let options = [2, sw as i32, sh as i32];
+    let inputs = operands(
+        s,
+        &[batch, h, w, depth],
+        &[filters, kh, kw, depth],
+        0,
+        false,
+    );
+    // Only XNNPACK has it.
+    s.is_optimized = true;
+    let is_valid = s.rng.bool();
+    let options = [1 + i32::from(is_valid), sw as i32, sh as i32];
     let operator = s.finish(&inputs, &[&plain(Float32)], &[]);
-    operator.custom = Some(("Convolution2DTransposeBias".into(), bytemuck::cast_slice(&options).into()));
+    operator.custom = Some((
+        "Convolution2DTransposeBias".into(),
+        bytemuck::cast_slice(&options).into(),
+    ));
     let output = operator.outputs[0] as usize;
-    let shape = [batch, (h - 1) * sh + kh, (w - 1) * sw + kw, filters];
+    let shape = match is_valid {
+        true => [batch, (h - 1) * sh + kh, (w - 1) * sw + kw, filters],
+        false => [batch, h * sh, w * sw, filters],
+    };
     s.file.main.tensors[output] = Tensor::new(Float32, &shape);
 }
 
 pub fn fully_connected(s: &mut Sketch) {
     let (shape, units, hybrid) = (s.shape(2..=4), s.rng.usize(1..6), is_hybrid(s));
     let keeps_rank = s.rng.bool();
-    let first = if keeps_rank { shape.len() - 1 } else { s.rng.usize(1..shape.len()) };
+    let first = if keeps_rank {
+        shape.len() - 1
+    } else {
+        s.rng.usize(1..shape.len())
+    };
     let weights = [units, shape[first..].iter().product()];
     let mut inputs = operands(s, &shape, &weights, 0, hybrid);
     if s.data_type == Float32 && !hybrid && s.rng.bool() {
         inputs[1] = s.operand(&weights).1;
     }
     inputs[2] = s.pick(&[inputs[2], -1]);
-    let (output, options) = (s.results(-9.0..=9.0), [s.activation(), Byte(0), Byte(keeps_rank.into())]);
+    let (output, options) = (
+        s.results(-9.0..=9.0),
+        [s.activation(), Byte(0), Byte(keeps_rank.into())],
+    );
     s.finish(&inputs, &[&output], &options);
 }
 
 /// Weights of 4 bits, two in a byte.
 pub fn packed_fully_connected(s: &mut Sketch) {
     let ([batch, units, pairs], four_bits) = (s.sizes(1..=4), Quantization::asymmetric(0.125, 0));
-    let weights = s.values_like(&plain(Int4).stored_as(Int4, four_bits), &[units, 2 * pairs], -1.0..=0.9);
+    let weights = s.values_like(
+        &plain(Int4).stored_as(Int4, four_bits),
+        &[units, 2 * pairs],
+        -1.0..=0.9,
+    );
     let inputs = [s.operand(&[batch, 2 * pairs]).1, s.constant(&weights), -1];
     let output = s.results(-16.0..=16.0);
     s.finish(&inputs, &[&output], &[]);
@@ -154,15 +250,28 @@ pub fn batch_matmul(s: &mut Sketch) {
     let [left, right] = [(0, [rows, depth]), (1, [depth, columns])].map(|(side, mut matrix)| {
         matrix.rotate_left(turned[side].into());
         let outer = &batch[s.rng.usize(..=batch.len())..];
-        Vec::from_iter(outer.iter().map(|&size| s.pick(&[size, size, 1])).chain(matrix))
+        Vec::from_iter(
+            outer
+                .iter()
+                .map(|&size| s.pick(&[size, size, 1]))
+                .chain(matrix),
+        )
     });
     let values = match hybrid {
         true => symmetric(s, &right),
         false => s.values_of(s.data_type, &right, -1.0..=1.0),
     };
-    let right = if hybrid || s.rng.bool() { s.constant(&values) } else { s.feed(&values) };
+    let right = if hybrid || s.rng.bool() {
+        s.constant(&values)
+    } else {
+        s.feed(&values)
+    };
     let (inputs, output) = ([s.operand(&left).1, right], s.results(-16.0..=16.0));
-    s.finish(&inputs, &[&output], &turned.map(|is_turned| Byte(is_turned.into())));
+    s.finish(
+        &inputs,
+        &[&output],
+        &turned.map(|is_turned| Byte(is_turned.into())),
+    );
 }
 
 /// A matrix whose rows list the blocks that they have.
@@ -170,15 +279,25 @@ pub fn densify(s: &mut Sketch) {
     let ([rows, blocks], side) = (s.sizes(2..=4), s.pick(&[1, 2, 4]));
     let (mut starts, mut columns) = (vec![0], Vec::new());
     for row in 0..rows {
-        columns.extend((0..blocks).filter(|&block| block == row % blocks || s.rng.bool()).map(|at| at as i32));
+        columns.extend(
+            (0..blocks)
+                .filter(|&block| block == row % blocks || s.rng.bool())
+                .map(|at| at as i32),
+        );
         starts.push(columns.len() as i32);
     }
     let stored = s.values_like(&plain(s.data_type), &[columns.len() * side], -9.0..=9.0);
     let dense = |size: usize| Table(vec![Byte(0), Int(size as i32)]);
     let [starts, columns] = [starts, columns].map(|list| Table(vec![Ints(list)]));
-    let mut levels = vec![dense(rows), Table(vec![Byte(1), Int(0), Byte(1), starts, Byte(1), columns])];
+    let mut levels = vec![
+        dense(rows),
+        Table(vec![Byte(1), Int(0), Byte(1), starts, Byte(1), columns]),
+    ];
     levels.extend((side > 1).then(|| dense(side)));
-    let (order, blocked) = ((0..levels.len() as i32).collect(), vec![1; levels.len() - 2]);
+    let (order, blocked) = (
+        (0..levels.len() as i32).collect(),
+        vec![1; levels.len() - 2],
+    );
     let input = s.file.main.add(Tensor {
         data: stored.bytes(),
         sparsity: Table(vec![Ints(order), Ints(blocked), Tables(levels)]),

@@ -1,7 +1,10 @@
 //! Walks a model's operators in order, and has each translated.
 
+mod control;
+
 use std::collections::BTreeMap;
 use std::iter::repeat;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -9,8 +12,19 @@ use rustc_hash::FxHashMap;
 use crate::builder::{Builder, StateId};
 use crate::file::{File, Flatbuffer, Operator, Subgraph};
 use crate::operators::{self, Node};
-use crate::value::Value;
+use crate::value::{Encoding, Value};
 use crate::{Error, Model, Port, Result, Unsupported};
+
+/// What an operator takes of a translation's effort, beside its operands.
+const OPERATOR_EFFORT: usize = 512;
+
+/// The names of the operators that a model can use, in alphabetical order.
+pub fn supported_operators() -> Vec<&'static str> {
+    let mut kinds = [control::VARIABLES, control::CALLS].concat();
+    kinds.extend(operators::kinds());
+    kinds.sort_unstable();
+    kinds
+}
 
 /// What a tensor of the model stands for at some point of the walk.
 #[derive(Clone)]
@@ -26,14 +40,16 @@ struct Translator<'a> {
     file: &'a File<'a>,
     builder: Builder,
     variables: FxHashMap<Arc<str>, StateId>,
+    /// The subgraphs that were called before, with the constants that they read.
+    idle: FxHashMap<u32, Scope<'a>>,
+    /// How many calls of subgraphs are under way.
+    depth: usize,
 }
 
 /// A subgraph, and what is known of its tensors.
 struct Scope<'a> {
-    graph: Subgraph<'a>,
+    graph: Rc<Subgraph<'a>>,
     bindings: Vec<Option<Binding>>,
-    /// Whether it is the subgraph that runs, and not one that initializes variables.
-    is_main: bool,
 }
 
 pub fn translate(bytes: &[u8]) -> Result<Model> {
@@ -43,6 +59,8 @@ pub fn translate(bytes: &[u8]) -> Result<Model> {
         file: &file,
         builder: Builder::new(bytes.len()),
         variables: FxHashMap::default(),
+        idle: FxHashMap::default(),
+        depth: 0,
     };
     let mut scope = translator.scope(0)?;
     let inputs = match translator.inputs(&mut scope) {
@@ -56,16 +74,15 @@ pub fn translate(bytes: &[u8]) -> Result<Model> {
     translator.operators(&mut scope)?;
     let outputs = translator.outputs(&mut scope)?;
     let program = translator.builder.finish()?;
-    Ok(Model::new(program, inputs, outputs))
+    Ok(Model::new(program, inputs, outputs, bytes.len()))
 }
 
 impl<'a> Translator<'a> {
-    fn scope(&self, index: usize) -> Result<Scope<'a>> {
+    fn scope(&self, index: u32) -> Result<Scope<'a>> {
         let graph = self.file.subgraph(index)?;
         Ok(Scope {
             bindings: vec![None; graph.tensors.len()],
-            graph,
-            is_main: index == 0,
+            graph: Rc::new(graph),
         })
     }
 
@@ -114,14 +131,20 @@ impl<'a> Translator<'a> {
 
     /// Goes on past an operator that is not supported, so as to name them all.
     fn operators(&mut self, scope: &mut Scope) -> Result<()> {
-        let operators = std::mem::take(&mut scope.graph.operators);
+        let graph = scope.graph.clone();
         let mut missing = BTreeMap::<_, Vec<_>>::new();
-        for (index, operator) in operators.iter().enumerate() {
-            self.builder.label = label(index, operator);
+        for (index, operator) in graph.operators.iter().enumerate() {
+            if self.depth == 0 {
+                self.builder.label = label(index, operator);
+            }
             match self.operator(scope, operator) {
                 Ok(()) => continue,
                 Err(Error::Unsupported(entries)) => entries.into_iter().for_each(|entry| {
-                    let key = (operator.kind, entry.reason);
+                    let reason = match entry.operators.is_empty() {
+                        true => entry.reason,
+                        false => format!("its subgraph has {entry}"),
+                    };
+                    let key = (operator.kind, reason);
                     missing.entry(key).or_default().push(index);
                 }),
                 Err(error) if missing.is_empty() => return Err(error.at(label(index, operator))),
@@ -134,7 +157,6 @@ impl<'a> Translator<'a> {
                 scope.bindings[output] = guess().ok().map(|(_, value)| Binding::Value(value));
             }
         }
-        scope.graph.operators = operators;
         let entries = missing
             .into_iter()
             .map(|((kind, reason), operators)| Unsupported {
@@ -151,8 +173,17 @@ impl<'a> Translator<'a> {
     }
 
     fn operator(&mut self, scope: &mut Scope, operator: &Operator) -> Result<()> {
-        if operators::VARIABLE_OPERATORS.contains(&operator.kind) {
-            return self.variable_operator(scope, operator);
+        self.builder
+            .spend(OPERATOR_EFFORT + operator.inputs.len() + operator.outputs.len())?;
+        if control::VARIABLES.contains(&operator.kind) {
+            return self.variable(scope, operator);
+        }
+        if control::CALLS.contains(&operator.kind) {
+            let inputs = operator.inputs.iter().flatten();
+            let arguments = inputs.map(|&index| self.value(scope, index));
+            let arguments = arguments.collect::<Result<_>>()?;
+            let results = self.calls(operator, arguments)?;
+            return self.bind(scope, operator, results);
         }
         let translation = operators::find(operator.kind)
             .ok_or_else(|| unsupported!("there is no translation to TIM-VX"))?;
@@ -161,6 +192,7 @@ impl<'a> Translator<'a> {
             states: Vec::new(),
             outputs: Vec::new(),
             options: operator.options,
+            custom_options: operator.custom_options,
         };
         for &index in &operator.inputs {
             let value = index.map(|index| self.value(scope, index));
@@ -171,17 +203,7 @@ impl<'a> Translator<'a> {
             });
         }
         for &index in &operator.outputs {
-            let tensor = &scope.graph.tensors[index];
-            ensure!(
-                scope.bindings[index].is_none(),
-                "it writes tensor {index}, which already has a value"
-            );
-            let encoding = tensor.encoding().map_err(|error| scope.at(error, index))?;
-            ensure!(
-                !encoding.quantization.is_per_channel(),
-                "it writes tensor {index}, which is a constant"
-            );
-            node.outputs.push(encoding);
+            node.outputs.push(scope.writable(index)?);
         }
         ensure!(!node.outputs.is_empty(), "it has no outputs");
         self.builder.name = scope.graph.tensors[operator.outputs[0]].name.clone();
@@ -198,7 +220,10 @@ impl<'a> Translator<'a> {
         );
         for (&index, mut value) in operator.outputs.iter().zip(values) {
             let tensor = &scope.graph.tensors[index];
-            let encoding = tensor.encoding()?;
+            let encoding = scope.writable(index)?;
+            if value.encoding.quantization.is_per_channel() {
+                return Err(unsupported!("its result is quantized per channel"));
+            }
             if declared > 1 && value.name == self.builder.name {
                 self.builder.rename(&value, &tensor.name);
             }
@@ -213,59 +238,18 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// A resource variable is a state that starts as what is first assigned to it.
-    fn variable_operator(&mut self, scope: &mut Scope, operator: &Operator) -> Result<()> {
-        let options = operator.options;
-        let handle = operator.inputs.first().copied().flatten();
-        let variable = match handle.map(|index| &scope.bindings[index]) {
-            Some(Some(Binding::Resource(name))) => Some((name.clone(), self.variables.get(name))),
-            _ => None,
-        };
-        match (
-            operator.kind,
-            variable,
-            &operator.inputs[..],
-            &operator.outputs[..],
-        ) {
-            ("VAR_HANDLE", _, [], &[handle]) => {
-                let name = format!("{}/{}", options.string(0)?, options.string(1)?);
-                scope.bindings[handle] = Some(Binding::Resource(name.into()));
-            }
-            ("CALL_ONCE", _, [], []) if scope.is_main && options.get::<u32>(0)? > 0 => {
-                let mut initializer = self.scope(options.get::<u32>(0)? as usize)?;
-                self.operators(&mut initializer)?;
-            }
-            ("READ_VARIABLE", Some((_, Some(&state))), [_], [_]) => {
-                self.bind(scope, operator, vec![self.builder.read(state)])?;
-            }
-            ("READ_VARIABLE", Some((_, None)), [_], [_]) => {
-                return Err(unsupported!("its variable has no first value"));
-            }
-            ("ASSIGN_VARIABLE", Some((name, state)), &[_, Some(index)], []) => {
-                let state = state.copied();
-                let value = self.value(scope, index)?;
-                let state = match state {
-                    Some(state) => self.builder.write(state, &value).map(|()| state)?,
-                    None => self.builder.state(&value)?,
-                };
-                self.variables.insert(name, state);
-            }
-            _ => return Err(invalid!("its operands are not those of this operator")),
-        }
-        Ok(())
-    }
-
     /// What a tensor is now. Constants and states are read from the file on their first use.
     fn value(&mut self, scope: &mut Scope, index: usize) -> Result<Value> {
         if scope.bindings[index].is_none() {
             let stored = self.stored(scope, index);
             scope.bindings[index] = Some(stored.map_err(|error| scope.at(error, index))?);
         }
-        match &scope.bindings[index] {
-            Some(Binding::Value(value)) => Ok(value.clone()),
-            Some(Binding::State(state)) => Ok(self.builder.read(*state)),
-            _ => Err(unsupported!("a tensor has the type resource")),
-        }
+        let value = match &scope.bindings[index] {
+            Some(Binding::Value(value)) => value.clone(),
+            Some(Binding::State(state)) => self.builder.read(*state),
+            _ => return Err(unsupported!("a tensor has the type resource")),
+        };
+        self.builder.spend(value.effort()).map(|()| value)
     }
 
     fn stored(&mut self, scope: &Scope, index: usize) -> Result<Binding> {
@@ -273,9 +257,8 @@ impl<'a> Translator<'a> {
         let (encoding, shape) = (tensor.encoding()?, tensor.shape()?);
         builder.name = tensor.name.clone();
         if tensor.is_constant() {
-            let elements = tensor.elements()?;
-            let mut bytes = builder.allocate(elements.len())?;
-            bytes.copy_from_slice(&elements);
+            let mut bytes = builder.allocate(tensor.checked_size()?)?;
+            tensor.read_elements(&mut bytes)?;
             return Ok(Binding::Value(builder.constant(encoding, &shape, bytes)));
         }
         ensure!(
@@ -288,6 +271,16 @@ impl<'a> Translator<'a> {
 }
 
 impl Scope<'_> {
+    /// The encoding of a tensor that an operator is about to write.
+    fn writable(&self, index: usize) -> Result<Encoding> {
+        let tensor = &self.graph.tensors[index];
+        ensure!(
+            self.bindings[index].is_none() && !tensor.has_data(),
+            "it writes tensor {index}, which already has a value"
+        );
+        tensor.encoding().map_err(|error| self.at(error, index))
+    }
+
     fn at(&self, error: Error, index: usize) -> Error {
         let name = format!("{:.100}", self.graph.tensors[index].name);
         error.at(format_args!("tensor {index} {name:?}"))

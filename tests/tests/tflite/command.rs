@@ -1,0 +1,268 @@
+//! `vxtrace run`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+use vx_backend::DataType::{Float32, Int8, Int32, Uint8};
+use vxtrace::Program;
+use vxtrace_tests::Array;
+use vxtrace_tests::cli::{self, Ran, run};
+use vxtrace_tests::tflite::Field::{Byte, Int, Ints, Table, Tables};
+use vxtrace_tests::tflite::{File, Subgraph, Tensor};
+
+use crate::library::{CONV_2D, PAD, convolutions, example};
+use crate::operators::control::{ADD, WHILE, doubling};
+
+/// A folder with `model.tflite`.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new(model: &[u8]) -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        fs::write(desk.path("model.tflite"), model).unwrap();
+        desk
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn run(&self, arguments: &str) -> Ran {
+        let mut command = cli::vxtrace();
+        command.current_dir(&self.0).args(["run", "model.tflite"]);
+        Ran::of(command.args(arguments.split_whitespace()))
+    }
+
+    /// Writes `x.npy` in a version of the format.
+    fn save(&self, version: u8, [descr, fortran, shape]: [&str; 3], data: &[u8]) {
+        let header =
+            format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}  \n");
+        let len = &(header.len() as u32).to_le_bytes()[..if version == 1 { 2 } else { 4 }];
+        let file = [
+            b"\x93NUMPY",
+            &[version, 0][..],
+            len,
+            header.as_bytes(),
+            data,
+        ]
+        .concat();
+        fs::write(self.path("x.npy"), file).unwrap();
+    }
+
+    fn output(&self, folder: &str) -> (Vec<u64>, Vec<f32>) {
+        let file = fs::File::open(self.path(folder).join("0.npy")).unwrap();
+        let file = npyz::NpyFile::new(file).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+}
+
+#[test]
+fn inputs_are_read_in_every_form_that_numpy_writes() {
+    let (desk, [input, output]) = (Desk::new(&convolutions().to_bytes()), example());
+    let by_columns = Array::indices(&[3, 5, 2]).map(|at| input[at[0] * 10 + at[1] * 2 + at[2]]);
+    let by_columns = Vec::from_iter(by_columns);
+    let little =
+        |values: &[f32]| Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes()));
+    let big = |values: &[f32]| Vec::from_iter(values.iter().flat_map(|value| value.to_be_bytes()));
+    for (version, descr, fortran, data) in [
+        (1, "<f4", "False", little(&input)),
+        (2, ">f4", "False", big(&input)),
+        (1, "<f4", "True", little(&by_columns)),
+        (3, ">f4", "True", big(&by_columns)),
+    ] {
+        desk.save(version, [descr, fortran, "(1, 3, 5, 2)"], &data);
+        assert_eq!(desk.run("--input x.npy --outputs out").exits(0).stderr, "");
+        assert_eq!(desk.output("out"), (vec![1, 3, 4, 4], output.clone()));
+    }
+}
+
+#[test]
+fn a_wrong_input_is_told_what_was_expected_and_nothing_is_written() {
+    let desk = Desk::new(&convolutions().to_bytes());
+    for (descr, shape, size, words) in [
+        ("<f8", "(1, 3, 5, 2)", 240, "holds float64[1, 3, 5, 2]"),
+        ("<f4", "(1, 2, 3, 5)", 120, "holds float32[1, 2, 3, 5]"),
+        (
+            "<f4",
+            "(1, 3, 5, 2)",
+            100,
+            "ends after 100 of its 120 bytes",
+        ),
+        ("<f4", "(1, 3", 120, "is not a .npy file"),
+    ] {
+        desk.save(1, [descr, "False", shape], &vec![0; size]);
+        let words = format!("input 0 \"t0\" is float32[1, 3, 5, 2], and x.npy {words}");
+        desk.run("--input x.npy --outputs out --record trace")
+            .exits(2)
+            .says(&words);
+    }
+    let words = "the model takes 1 input, and got 2\n  input 0 \"t0\": float32[1, 3, 5, 2]";
+    desk.run("--input x.npy --input x.npy").exits(2).says(words);
+    desk.run("--device nowhere --outputs out")
+        .exits(2)
+        .says("nowhere");
+    assert!(!desk.path("out").exists() && !desk.path("trace").exists());
+    let words = "model.tflite: it is not a TensorFlow Lite model";
+    Desk::new(b"version https://").run("").exits(2).says(words);
+}
+
+#[test]
+fn random_inputs_are_announced_and_follow_the_seed() {
+    let desk = Desk::new(&convolutions().to_bytes());
+    let [first, second, third] = ["", "--seed 0", "--seed 1"].map(|seed| {
+        desk.run(&format!("--outputs out {seed}"))
+            .exits(0)
+            .says("the inputs are random");
+        desk.output("out")
+    });
+    assert!(first == second && first != third);
+}
+
+#[test]
+fn every_repetition_is_recorded_under_the_names_of_the_model() {
+    let desk = Desk::new(&convolutions().to_bytes());
+    let report = desk
+        .run("--repeat 5 --record trace --outputs out --json")
+        .exits(0)
+        .json();
+    assert_eq!(report["runs"], 5);
+    let [least, median, most] =
+        ["min_ms", "median_ms", "max_ms"].map(|key| report[key].as_f64().unwrap());
+    assert!(0.0 < least && least <= median && median <= most);
+    let greatest = desk.output("out").1.into_iter().fold(f32::MIN, f32::max);
+    assert_eq!(
+        report["outputs"][0]["max"]["value"].as_f64().unwrap() as f32,
+        greatest
+    );
+
+    let replay = run(&[
+        &"replay",
+        &desk.path("trace"),
+        &"--outputs",
+        &desk.path("again"),
+        &"--json",
+    ]);
+    let replay = replay.exits(0).json();
+    assert!(replay["runs"] == 5 && replay["identical"] == 5, "{replay}");
+    assert_eq!(desk.output("again"), desk.output("out"));
+
+    let program = Program::read(&vxtrace::open(desk.path("trace")).unwrap()).unwrap();
+    let graph = &program.graphs[0].model;
+    let pad = graph
+        .operations
+        .iter()
+        .find(|node| node.name() == "Pad_0")
+        .unwrap();
+    assert_eq!(pad.origin.label.as_deref(), Some("operator 1 PAD"));
+    assert_eq!(graph[pad.outputs[0]].origin.label.as_deref(), Some("t5"));
+}
+
+/// A model whose output `build` makes.
+fn model(build: impl Fn(&mut Subgraph) -> i32) -> File {
+    let mut main = Subgraph::default();
+    main.outputs = vec![build(&mut main)];
+    File {
+        main,
+        others: Vec::new(),
+    }
+}
+
+/// Tiny models that ask for too much.
+fn greedy() -> Vec<File> {
+    let float = || Tensor::new(Float32, &[]);
+    let doubled = |tensor: Tensor| {
+        model(|graph| {
+            let x = graph.add(tensor.clone());
+            if !tensor.is_variable && tensor.data.is_empty() {
+                graph.inputs.push(x);
+            }
+            graph.apply(
+                ADD,
+                &[x, x],
+                Tensor {
+                    type_code: tensor.type_code,
+                    ..float()
+                },
+                &[],
+            )
+        })
+    };
+    let (starts, columns) = (Table(vec![Ints(vec![0, 1])]), Table(vec![Ints(vec![0])]));
+    let row = Table(vec![Byte(1), Int(0), Byte(1), starts, Byte(1), columns]);
+    let sparsity = Table(vec![Ints(vec![0]), Ints(Vec::new()), Tables(vec![row])]);
+    let padded = model(|graph| {
+        let inputs = [
+            graph.input(Tensor::new(Float32, &[1])),
+            graph.add(Tensor::integers(&[1, 2], &[0, 1 << 27])),
+        ];
+        graph.apply(PAD, &inputs, float(), &[])
+    });
+    let convolved = model(|graph| {
+        let x = graph.input(Tensor::new(Float32, &[1, 1000, 1000, 1]));
+        graph.apply(CONV_2D, &[x, x], float(), &[Byte(0), Int(1), Int(1)])
+    });
+    let mut endless = model(|graph| {
+        let inputs = [graph.add(Tensor::integers(&[], &[0])), graph.input(float())];
+        let outputs = [graph.add(Tensor::new(Int32, &[])), graph.add(float())];
+        graph.operator(WHILE, &inputs, &outputs, &[Int(1), Int(2)]);
+        outputs[1]
+    });
+    let recursive = File {
+        others: vec![endless.main.clone(); 2],
+        ..endless.clone()
+    };
+    endless.others = doubling(&[], 1, 0);
+    let mut files = vec![padded, convolved, endless, recursive];
+    files[3]
+        .others
+        .iter_mut()
+        .for_each(|graph| graph.inputs.insert(0, 0));
+    files.extend([
+        doubled(Tensor::new(Float32, &[1 << 30, 1 << 30])),
+        doubled(Tensor::new(Float32, &[1 << 28])),
+        doubled(Tensor {
+            is_variable: true,
+            ..Tensor::new(Int8, &[1 << 28])
+        }),
+        doubled(Tensor {
+            data: vec![1],
+            sparsity,
+            ..Tensor::new(Uint8, &[1 << 28])
+        }),
+    ]);
+    files
+}
+
+#[test]
+fn tiny_models_that_ask_for_too_much_are_refused_within_256_megabytes() {
+    for (number, file) in greedy().iter().enumerate() {
+        let desk = Desk::new(&file.tree().to_bytes());
+        let mut shell = cli::command("sh");
+        shell.args([
+            "-c",
+            "ulimit -d 250000 && ulimit -t 20 && exec \"$0\" run \"$1\"",
+        ]);
+        shell
+            .arg(cli::vxtrace().get_program())
+            .arg(desk.path("model.tflite"));
+        let started = std::time::Instant::now();
+        let refusal = Ran::of(&mut shell).exits(2).says("limit").stderr;
+        println!("model {number}, in {:?}: {refusal}", started.elapsed());
+    }
+}
+
+#[test]
+fn the_limits_can_be_raised() {
+    let file = model(|graph| {
+        let x = graph.input(Tensor::new(Uint8, &[1]));
+        graph.input(Tensor::new(Uint8, &[40 << 20]));
+        graph.apply(ADD, &[x, x], Tensor::new(Uint8, &[]), &[])
+    });
+    let desk = Desk::new(&file.tree().to_bytes());
+    desk.run("").exits(2).says("pass --raise-limits 2");
+    // It gets as far as the inputs.
+    desk.run("--raise-limits 2 --input x.npy")
+        .exits(2)
+        .says("takes 2 inputs");
+}
