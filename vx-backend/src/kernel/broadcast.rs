@@ -1,7 +1,13 @@
 //! Functions of two tensors, element by element, where a dimension of size 1 repeats.
 
-use super::{Input, Output, Shape, Strided, TensorInfo};
+use super::encoding::STRETCH;
+use super::loops::{map_into, update_with, zip_into};
+use super::stream::Stream;
+use super::{Input, Inputs, Output, Shape, Strided, TensorInfo};
 use crate::{DataType, Result};
+
+/// The shortest rows that repay a loop of their own.
+const LONG: usize = 8;
 
 /// The shape that two shapes broadcast to. They are aligned at the innermost dimension.
 pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
@@ -18,15 +24,40 @@ pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
 
 impl Output<'_> {
     /// Stores `function` of each pair of values of `a` and `b`, which broadcast to its shape.
-    pub fn combine(&mut self, a: &Input, b: &Input, function: impl Fn(f64, f64) -> f64) {
-        let rows = Rows::new([a, b], &self.shape);
+    pub fn combine(&mut self, a: &Input, b: &Input, function: impl Fn(f64, f64) -> f64 + Copy) {
         if [a.data_type, b.data_type, self.data_type] == [DataType::Float32; 3] {
-            let function = |a: f32, b: f32| function(a.into(), b.into()) as f32;
-            rows.zip(a.elements(), b.elements(), self.elements_mut(), function);
-        } else {
-            let mut values = vec![0.0; self.count()];
-            rows.zip(&a.values(), &b.values(), &mut values, function);
-            self.store(&values);
+            let rows = Rows::new([a, b], &self.shape);
+            if rows.len >= LONG || rows.starts.is_none() {
+                return rows.zip(
+                    a.elements(),
+                    b.elements(),
+                    self.elements_mut(),
+                    #[inline(always)]
+                    move |a: f32, b: f32| function(a.into(), b.into()) as f32,
+                );
+            }
+        }
+        self.fold([a, b].into_iter(), &|a, b| update_with(a, b, function));
+    }
+
+    /// Stores the sum of the values of `inputs`, which broadcast to its shape, added in order.
+    pub fn sum(&mut self, inputs: &Inputs) {
+        self.fold(inputs.iter(), &|a, b| update_with(a, b, |a, b| a + b));
+    }
+
+    /// Stores the values of the first input, after `step` has updated them with each other one's.
+    fn fold<'a>(&mut self, inputs: impl Iterator<Item = &'a Input<'a>>, step: &Step) {
+        let streams = inputs.map(|input| Stream::broadcast(input, &self.shape));
+        let (streams, count) = (streams.collect::<Vec<_>>(), self.count());
+        let (mut results, mut others) = ([0.0; STRETCH], [0.0; STRETCH]);
+        for start in (0..count).step_by(STRETCH) {
+            let len = STRETCH.min(count - start);
+            streams[0].read(start, &mut results[..len]);
+            for stream in &streams[1..] {
+                stream.read(start, &mut others[..len]);
+                step(&mut results[..len], &others[..len]);
+            }
+            self.write(start, &results[..len]);
         }
     }
 
@@ -38,13 +69,15 @@ impl Output<'_> {
     }
 }
 
+type Step<'a> = dyn Fn(&mut [f64], &[f64]) + 'a;
+
 /// The longest runs of a result along which each of two operands either advances or stands still.
 struct Rows {
     len: usize,
     /// Whether each operand stands still along a row.
     repeats: [bool; 2],
-    /// Where each operand's rows start.
-    starts: [Strided; 2],
+    /// Where each operand's rows start, if there are several.
+    starts: Option<[Strided; 2]>,
 }
 
 impl Rows {
@@ -56,32 +89,33 @@ impl Rows {
             .find(|&axis| repeats_along(axis) != repeats)
             .unwrap_or(shape.len());
         let outer: Vec<_> = (end..shape.len()).collect();
+        let starts = |operand: &TensorInfo| Strided::dense(&operand.shape).broadcast(shape).permute(&outer);
         Self {
             len: shape[..end].iter().product(),
             repeats,
-            starts: operands.map(|operand| {
-                Strided::dense(&operand.shape)
-                    .broadcast(shape)
-                    .permute(&outer)
-            }),
+            starts: (!outer.is_empty()).then(|| operands.map(starts)),
         }
     }
 
-    fn zip<T: Copy>(&self, a: &[T], b: &[T], results: &mut [T], function: impl Fn(T, T) -> T) {
-        let starts = self.starts[0].places().zip(self.starts[1].places());
-        for (row, (a_start, b_start)) in results.chunks_exact_mut(self.len).zip(starts) {
-            let (a, b) = (&a[a_start..], &b[b_start..]);
+    fn zip<T: Copy>(&self, a: &[T], b: &[T], results: &mut [T], function: impl Fn(T, T) -> T + Copy) {
+        self.for_each(&mut |start, [a_start, b_start]| {
+            let (row, a, b) = (&mut results[start..][..self.len], &a[a_start..], &b[b_start..]);
+            let (first_a, first_b) = (a[0], b[0]);
             match self.repeats {
-                [true, _] => fill(row, b.iter().map(|&b| function(a[0], b))),
-                [_, true] => fill(row, a.iter().map(|&a| function(a, b[0]))),
-                _ => fill(row, a.iter().zip(b).map(|(&a, &b)| function(a, b))),
+                [true, _] => map_into(b, row, #[inline(always)] move |b| function(first_a, b)),
+                [_, true] => map_into(a, row, #[inline(always)] move |a| function(a, first_b)),
+                _ => zip_into(a, b, row, function),
             }
-        }
+        });
     }
-}
 
-fn fill<T>(row: &mut [T], values: impl Iterator<Item = T>) {
-    for (element, value) in row.iter_mut().zip(values) {
-        *element = value;
+    /// Calls `visit` with where each row starts in the result and in the operands.
+    fn for_each(&self, visit: &mut dyn FnMut(usize, [usize; 2])) {
+        let Some([a, b]) = &self.starts else {
+            return visit(0, [0, 0]);
+        };
+        for (row, starts) in a.places().zip(b.places()).enumerate() {
+            visit(row * self.len, starts.into());
+        }
     }
 }

@@ -1,10 +1,18 @@
 //! Between a tensor's stored elements and the real values that they stand for.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use half::f16;
+use half::slice::HalfFloatSliceExt;
 
+use super::elementary::ROUNDER;
+use super::loops::map_into;
 use super::{Input, Output, TensorInfo};
 use crate::DataType;
+
+/// The number of values that go through all steps of a kernel together, while they are in the cache.
+pub(crate) const STRETCH: usize = 512;
 
 /// The precision in which a kernel computes. Only `f64` holds every 32-bit integer.
 pub trait Real: Pod + Send + Sync + Into<f64> {
@@ -42,40 +50,50 @@ macro_rules! by_storage {
 }
 
 impl TensorInfo {
-    /// The length of the runs of elements that share a scale, and each run's scale and zero point.
-    fn runs(&self) -> (usize, impl Iterator<Item = (f64, f64)>) {
+    /// Cuts `len` elements from `start` on into runs that share a scale. Gives each run's places
+    /// among those elements, its scale and its zero point.
+    fn runs(&self, start: usize, len: usize) -> impl Iterator<Item = (Range<usize>, f64, f64)> {
         let quantization = &self.quantization;
-        let [run, channels, _] = match quantization.is_per_channel() {
-            true => self.around(quantization.channel_dim as usize),
-            false => [usize::MAX, 1, 1],
-        };
-        let of_channel = |channel| {
-            (
-                quantization.scale(channel).into(),
-                quantization.zero_point(channel).into(),
-            )
-        };
-        (run, (0..channels).cycle().map(of_channel))
+        let (mut channel, mut left, mut run, mut channels) = (0, len, 0, 1);
+        if quantization.is_per_channel() {
+            [run, channels, _] = self.around(quantization.channel_dim as usize);
+            (channel, left) = (start / run % channels, run - start % run);
+        }
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let places = done..len.min(done + left);
+            let (scale, zero_point) = (quantization.scale(channel), quantization.zero_point(channel));
+            channel = if channel + 1 < channels { channel + 1 } else { 0 };
+            (done, left) = (places.end, run);
+            (!places.is_empty()).then(|| (places, scale.into(), zero_point.into()))
+        })
     }
 }
 
 impl Input<'_> {
     /// The real value of each element. A true `Bool8` is 1.
     pub fn values<R: Real>(&self) -> Vec<R> {
-        by_storage!(
-            self.data_type,
-            T => self.dequantize(|stored: T| stored as f64),
-            DataType::Float32 => self.convert(|stored: f32| R::from_f64(stored.into())),
-            DataType::Float16 => self.convert(|stored: f16| R::from_f64(stored.to_f32().into())),
-            DataType::Bool8 => self.convert(|stored: u8| R::from_f64(f64::from(stored != 0))),
-        )
+        let mut values = bytemuck::zeroed_vec(self.bytes.len() / self.element_size());
+        self.read(0, &mut values);
+        values
     }
 
-    /// The real value of each byte, where elements are bytes that share one scale.
-    pub(super) fn byte_values(&self) -> [f64; 256] {
-        let bytes = &std::array::from_fn::<u8, 256, _>(|byte| byte as u8);
-        let values = Input { bytes, ..*self }.values();
-        std::array::from_fn(|byte| values[byte])
+    /// Fills `values` with those of the elements from `start` on.
+    pub fn read<R: Real>(&self, start: usize, values: &mut [R]) {
+        let widen = |stored: f32| R::from_f64(stored.into());
+        by_storage!(
+            self.data_type,
+            T => self.dequantize(start, values, |stored: T| stored as f64),
+            DataType::Float32 => map_into(&self.elements()[start..], values, widen),
+            DataType::Float16 => {
+                let (mut floats, halves) = ([0.0; 64], &self.elements::<f16>()[start..]);
+                for (values, halves) in values.chunks_mut(64).zip(halves.chunks(64)) {
+                    halves[..values.len()].convert_to_f32_slice(&mut floats[..values.len()]);
+                    map_into(&floats, values, widen);
+                }
+            },
+            DataType::Bool8 => map_into(&self.bytes[start..], values, |stored| widen(f32::from(stored != 0))),
+        );
     }
 
     /// Each element less its zero point, exactly: indices, or the factors of an integer sum.
@@ -87,9 +105,8 @@ impl Input<'_> {
             DataType::Float32 => self.convert(|stored: f32| stored as i64),
             DataType::Float16 => self.convert(|stored: f16| stored.to_f32() as i64),
         );
-        let (run, encodings) = self.runs();
-        for (run, (_, zero_point)) in integers.chunks_mut(run).zip(encodings) {
-            run.iter_mut()
+        for (run, _, zero_point) in self.runs(0, integers.len()).filter(|run| run.2 != 0.0) {
+            integers[run].iter_mut()
                 .for_each(|integer| *integer = integer.saturating_sub(zero_point as i64));
         }
         integers
@@ -102,16 +119,13 @@ impl Input<'_> {
             .collect()
     }
 
-    fn dequantize<T: Pod, R: Real>(&self, widen: impl Fn(T) -> f64) -> Vec<R> {
-        let (elements, (run, encodings)) = (self.elements(), self.runs());
-        let mut values = Vec::with_capacity(elements.len());
-        for (run, (scale, zero_point)) in elements.chunks(run).zip(encodings) {
-            values.extend(
-                run.iter()
-                    .map(|&stored| R::from_f64((widen(stored) - zero_point) * scale)),
-            );
+    fn dequantize<T: Pod, R: Real>(&self, start: usize, values: &mut [R], widen: impl Fn(T) -> f64) {
+        let elements = &self.elements()[start..];
+        for (run, scale, zero_point) in self.runs(start, values.len()) {
+            map_into(&elements[run.clone()], &mut values[run], |stored| {
+                R::from_f64((widen(stored) - zero_point) * scale)
+            });
         }
-        values
     }
 }
 
@@ -124,27 +138,41 @@ impl Output<'_> {
             self.bytes.len() / self.element_size(),
             "one value for each element"
         );
+        self.write(0, values);
+    }
+
+    /// Stores `values` in the elements from `start` on.
+    pub fn write<R: Real>(&mut self, start: usize, values: &[R]) {
         if self.wraps || self.truncates {
-            return self.store_by_policy(values);
+            return self.write_by_policy(start, values);
         }
+        let narrow = |value: R| value.into() as f32;
         by_storage!(
             self.data_type,
-            T => self.quantize(values, |integer| integer as T),
-            DataType::Float32 => self.convert(values, |value| value as f32),
-            DataType::Float16 => self.convert(values, |value| f16::from_f32(value as f32)),
-            DataType::Bool8 => self.convert(values, |value| u8::from(value != 0.0)),
+            T => match size_of::<T>() {
+                8 => self.quantize_wide(start, values),
+                _ => self.quantize(start, values, |bits| bits as T),
+            },
+            DataType::Float32 => map_into(values, &mut self.elements_mut()[start..], narrow),
+            DataType::Float16 => {
+                let (mut floats, halves) = ([0.0; 64], &mut self.elements_mut::<f16>()[start..]);
+                for (values, halves) in values.chunks(64).zip(halves.chunks_mut(64)) {
+                    map_into(values, &mut floats, narrow);
+                    halves[..values.len()].convert_from_f32_slice(&floats[..values.len()]);
+                }
+            },
+            DataType::Bool8 => map_into(values, &mut self.bytes[start..], |value| u8::from(value.into() != 0.0)),
         );
     }
 
     /// Stores values under a policy that is not the default. As in the driver, integers are cut
     /// after the zero point is added, and those of 8 bits always downwards.
-    fn store_by_policy<R: Real>(&mut self, values: &[R]) {
+    fn write_by_policy<R: Real>(&mut self, start: usize, values: &[R]) {
         let (info, mut plain) = (self.info, self.unscaled());
         (plain.wraps, plain.truncates) = (false, false);
         let mut numbers: Vec<f64> = values.iter().map(|&value| value.into()).collect();
-        let (run, encodings) = info.runs();
-        for (run, (scale, zero_point)) in numbers.chunks_mut(run).zip(encodings) {
-            for number in run {
+        for (run, scale, zero_point) in info.runs(start, values.len()) {
+            for number in &mut numbers[run] {
                 let steps = *number / scale;
                 *number = match (info.data_type, info.truncates) {
                     (DataType::Float16, true) => truncate_to_f16(*number),
@@ -152,7 +180,7 @@ impl Output<'_> {
                     _ if steps.is_nan() => zero_point,
                     (DataType::Int8, true) => steps.floor() + zero_point,
                     (_, true) => (steps + zero_point).trunc(),
-                    (_, false) => round_half_even(steps) + zero_point,
+                    (_, false) => steps.round_ties_even() + zero_point,
                 };
                 if let Some((least, greatest)) = info.data_type.range()
                     && info.wraps
@@ -165,95 +193,43 @@ impl Output<'_> {
             }
         }
         let (info, bytes) = (&plain, &mut *self.bytes);
-        Output { info, bytes }.store(&numbers);
+        Output { info, bytes }.write(start, &numbers);
     }
 
-    /// Takes the values of `input`, which has as many elements.
-    pub fn copy_from(&mut self, input: &Input) {
-        match self.encodes_like(input) {
-            true => self.bytes.copy_from_slice(input.bytes),
-            false => self.map_from(input, |value| value),
-        }
-    }
-
-    /// Stores `function` of each value of `input`, which has as many elements.
-    pub fn map_from(&mut self, input: &Input, function: impl Fn(f64) -> f64) {
-        let by_channel = input.quantization.is_per_channel() || self.quantization.is_per_channel();
-        if [input.data_type, self.data_type] == [DataType::Float32; 2] {
-            for (stored, &value) in self.elements_mut().iter_mut().zip(input.elements::<f32>()) {
-                *stored = function(value.into()) as f32;
-            }
-        } else if input.element_size() == 1 && !by_channel && input.bytes.len() > 256 {
-            // Bytes have 256 values, so a table gives the same results sooner.
-            self.look_up(input.bytes, &input.byte_values().map(function));
-        } else {
-            let mut values = input.values::<f64>();
-            values
-                .iter_mut()
-                .for_each(|value| *value = function(*value));
-            self.store(&values);
-        }
-    }
-
-    /// Stores `values[key]` for each of `keys`.
-    fn look_up(&mut self, keys: &[u8], values: &[f64; 256]) {
-        fn copy<T: Pod>(keys: &[u8], table: &[u8], output: &mut Output) {
-            let table: &[T] = &bytemuck::cast_slice(table)[..256];
-            for (stored, &key) in output.elements_mut().iter_mut().zip(keys) {
-                *stored = table[usize::from(key)];
-            }
-        }
-        let (mut aligned, size) = ([0u64; 256], self.element_size());
-        let bytes = &mut bytemuck::cast_slice_mut(&mut aligned)[..256 * size];
-        let mut table = Output {
-            info: self.info,
-            bytes,
-        };
-        table.store(values);
-        match size {
-            1 => copy::<u8>(keys, table.bytes, self),
-            2 => copy::<u16>(keys, table.bytes, self),
-            4 => copy::<u32>(keys, table.bytes, self),
-            _ => copy::<u64>(keys, table.bytes, self),
-        }
-    }
-
-    fn convert<R: Real, T: Pod>(&mut self, values: &[R], convert: impl Fn(f64) -> T) {
-        for (stored, &value) in self.elements_mut().iter_mut().zip(values) {
-            *stored = convert(value.into());
-        }
-    }
-
-    fn quantize<R: Real, T: Pod>(&mut self, values: &[R], narrow: impl Fn(f64) -> T) {
-        let info = self.info;
+    /// Stores integers of up to 32 bits, which `narrow` takes from the low bits of a word.
+    fn quantize<R: Real, T: Pod>(&mut self, start: usize, values: &[R], narrow: impl Fn(u64) -> T) {
+        let (info, elements) = (self.info, &mut self.elements_mut()[start..]);
         let (least, greatest) = info.data_type.range().unwrap_or_default();
-        let (run, encodings) = info.runs();
-        let runs = self.elements_mut().chunks_mut(run).zip(values.chunks(run));
-        for ((elements, values), (scale, zero_point)) in runs.zip(encodings) {
-            for (stored, &value) in elements.iter_mut().zip(values) {
-                let steps = round_half_even(value.into() / scale);
-                let steps = if steps.is_nan() { 0.0 } else { steps };
-                *stored = narrow((steps + zero_point).clamp(least as f64, greatest as f64));
-            }
+        for (run, scale, zero_point) in info.runs(start, values.len()) {
+            let (least, greatest) = (least as f64 - zero_point, greatest as f64 - zero_point);
+            map_into(&values[run.clone()], &mut elements[run], |value| {
+                let steps = or_zero(value.into() / scale);
+                let steps = if steps > least { steps } else { least };
+                let steps = if steps < greatest { steps } else { greatest };
+                narrow(((steps + ROUNDER) + zero_point).to_bits())
+            });
         }
     }
+
+    fn quantize_wide<R: Real>(&mut self, start: usize, values: &[R]) {
+        let (info, elements) = (self.info, &mut self.elements_mut()[start..]);
+        for (run, scale, zero_point) in info.runs(start, values.len()) {
+            map_into(&values[run.clone()], &mut elements[run], |value| {
+                (or_zero(value.into() / scale).round_ties_even() + zero_point) as i64
+            });
+        }
+    }
+}
+
+#[inline(always)]
+fn or_zero(value: f64) -> f64 {
+    if value.is_nan() { 0.0 } else { value }
 }
 
 fn truncate_to_f16(value: f64) -> f64 {
     let nearest = f16::from_f32(value as f32);
     let is_too_far = nearest.to_f64().abs() > value.abs();
     f16::from_bits(nearest.to_bits() - u16::from(is_too_far)).to_f64()
-}
-
-/// `f64::round_ties_even` in a form that vectorizes on baseline x86-64, where that is a call.
-fn round_half_even(value: f64) -> f64 {
-    const NO_FRACTION: f64 = (1u64 << 52) as f64;
-    let rounded = ((value.abs() + NO_FRACTION) - NO_FRACTION).copysign(value);
-    if value.abs() < NO_FRACTION {
-        rounded
-    } else {
-        value
-    }
 }
 
 /// Gives each 4-bit element of `packed` a byte of `output`.

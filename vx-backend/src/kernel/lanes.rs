@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use bytemuck::Pod;
 
-use super::{Input, Output, Real, Shape, Strided};
-use crate::DataType;
+use super::encoding::STRETCH;
+use super::stream::Stream;
+use super::{Input, Output, Shape, Strided};
 
 /// Splits a tensor into lanes, whose elements differ only in their indices along some axes. Both
 /// the lanes and the elements of a lane come in the tensor's order.
@@ -38,23 +39,18 @@ impl Lanes {
 
     /// A tensor's elements, lane after lane.
     pub fn gather<'a, T: Pod>(&self, elements: &'a [T]) -> Cow<'a, [T]> {
-        let view = Strided::dense(&self.shape).permute(&self.order);
         match self.keeps_order() {
             true => elements.into(),
-            false => view.gather(elements).into(),
+            false => self.view().gather(elements).into(),
         }
     }
 
     /// Undoes [`Lanes::gather`].
     pub fn scatter<'a, T: Pod>(&self, lanes: &'a [T]) -> Cow<'a, [T]> {
-        if self.keeps_order() {
-            return lanes.into();
+        match self.keeps_order() {
+            true => lanes.into(),
+            false => self.inverse().gather(lanes).into(),
         }
-        let shape: Shape = self.order.iter().map(|&axis| self.shape[axis]).collect();
-        let mut inverse: Vec<_> = (0..shape.len()).collect();
-        inverse.sort_by_key(|&place| self.order[place]);
-        let view = Strided::dense(&shape).permute(&inverse);
-        view.gather(lanes).into()
     }
 
     /// The lanes of `values`, whose `shape` broadcasts to the tensor's, up to where they repeat.
@@ -73,45 +69,62 @@ impl Lanes {
 
     /// Calls `visit` with the real values of each lane of `input`.
     pub fn for_each(&self, input: &Input, visit: &mut dyn FnMut(&mut [f64])) {
-        if input.data_type == DataType::Float32 {
-            self.decode::<f32>(input.elements(), f64::from, visit);
-        } else if input.element_size() == 1 && !input.quantization.is_per_channel() {
-            let values = input.byte_values();
-            self.decode(input.bytes, |byte| values[usize::from(byte)], visit);
-        } else {
-            self.decode(&input.values::<f64>(), |value| value, visit);
-        }
+        let len = self.length();
+        self.for_each_stretch(input, &mut |_, values| {
+            values.chunks_mut(len).for_each(&mut *visit);
+        });
     }
 
     /// Stores in `output` what `change` makes of the real values of each lane of `input`.
     pub fn map(&self, input: &Input, output: &mut Output, change: &mut dyn FnMut(&mut [f64])) {
-        match output.data_type.is_float() {
-            true => output.store(&self.scatter(&self.changed::<f32>(input, change))),
-            false => output.store(&self.scatter(&self.changed::<f64>(input, change))),
+        let mut changed = |take: &mut dyn FnMut(usize, &[f64])| {
+            self.for_each_stretch(input, &mut |start, values| {
+                values.chunks_mut(self.length()).for_each(&mut *change);
+                take(start, values);
+            });
+        };
+        if self.keeps_order() {
+            changed(&mut |start, values| output.write(start, values));
+        } else if output.quantization.is_per_channel() {
+            let mut lanes = Vec::new();
+            changed(&mut |_, values| lanes.extend(values));
+            output.store(&self.scatter::<f64>(&lanes));
+        } else {
+            let (info, len) = (output.info, output.bytes.len());
+            let mut words = vec![0u64; len.div_ceil(8)];
+            let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..len];
+            changed(&mut |start, values| Output { info, bytes }.write(start, values));
+            self.inverse().gather_bytes(info.element_size(), bytes, output.bytes);
         }
     }
 
-    fn changed<R: Real>(&self, input: &Input, change: &mut dyn FnMut(&mut [f64])) -> Vec<R> {
-        let mut lanes = Vec::with_capacity(input.count());
-        self.for_each(input, &mut |lane| {
-            change(lane);
-            lanes.extend(lane.iter().map(|&value| R::from_f64(value)));
-        });
-        lanes
+    /// Calls `visit` with a few whole lanes at a time, and with the number of values before them.
+    fn for_each_stretch(&self, input: &Input, visit: &mut dyn FnMut(usize, &mut [f64])) {
+        let stream = match self.keeps_order() {
+            true => Stream::Direct(*input),
+            false => Stream::moved(input, &self.view()),
+        };
+        let count = input.count();
+        let mut values = vec![0.0; STRETCH.next_multiple_of(self.length()).min(count)];
+        let len = values.len();
+        for start in (0..count).step_by(len) {
+            let values = &mut values[..len.min(count - start)];
+            stream.read(start, values);
+            visit(start, values);
+        }
     }
 
-    fn decode<T: Pod>(
-        &self,
-        elements: &[T],
-        value: impl Fn(T) -> f64,
-        visit: &mut dyn FnMut(&mut [f64]),
-    ) {
-        let mut values = Vec::new();
-        for lane in self.gather(elements).chunks(self.length()) {
-            values.clear();
-            values.extend(lane.iter().map(|&element| value(element)));
-            visit(&mut values);
-        }
+    /// The tensor, lane after lane.
+    fn view(&self) -> Strided {
+        Strided::dense(&self.shape).permute(&self.order)
+    }
+
+    /// The lanes, in the tensor's order.
+    fn inverse(&self) -> Strided {
+        let shape: Shape = self.order.iter().map(|&axis| self.shape[axis]).collect();
+        let mut inverse: Vec<_> = (0..shape.len()).collect();
+        inverse.sort_by_key(|&place| self.order[place]);
+        Strided::dense(&shape).permute(&inverse)
     }
 
     fn keeps_order(&self) -> bool {

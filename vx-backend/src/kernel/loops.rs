@@ -29,6 +29,19 @@ pub fn map_into<T: Copy, U>(source: &[T], target: &mut [U], function: impl Fn(T)
     );
 }
 
+/// Writes `function` of each pair of elements of `a` and `b` to `target`.
+#[inline(always)]
+pub fn zip_into<T: Copy, U>(a: &[T], b: &[T], target: &mut [U], function: impl Fn(T, T) -> U) {
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (result, (&a, &b)) in target.iter_mut().zip(a.iter().zip(b)) {
+                *result = function(a, b);
+            }
+        },
+    );
+}
+
 /// Replaces each of `values` by `function` of it.
 #[inline(always)]
 pub fn update<T: Copy>(values: &mut [T], function: impl Fn(T) -> T) {
@@ -73,10 +86,13 @@ pub fn fold(
                     partials[place] = step(partials[place], term(row[place]));
                 }
             }
-            for (place, partial) in partials.iter_mut().enumerate() {
-                *partial = rest
-                    .get(place)
-                    .map_or(*partial, |&value| step(*partial, term(value)));
+            if !rest.is_empty() {
+                // A copy, so that the loop above can keep its own in registers.
+                let mut last = partials;
+                for (partial, &value) in last.iter_mut().zip(rest) {
+                    *partial = step(*partial, term(value));
+                }
+                partials = last;
             }
             for half in [8, 4, 2, 1] {
                 for place in 0..half {

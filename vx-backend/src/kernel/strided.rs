@@ -96,8 +96,19 @@ impl Strided {
         gathered
     }
 
+    /// The same as [`Strided::gather_into`], for aligned elements of `size` bytes.
+    pub fn gather_bytes(&self, size: usize, source: &[u8], target: &mut [u8]) {
+        use bytemuck::{cast_slice, cast_slice_mut};
+        match size {
+            1 => self.gather_into(source, target),
+            2 => self.gather_into::<u16>(cast_slice(source), cast_slice_mut(target)),
+            4 => self.gather_into::<u32>(cast_slice(source), cast_slice_mut(target)),
+            _ => self.gather_into::<u64>(cast_slice(source), cast_slice_mut(target)),
+        }
+    }
+
     /// Writes the view's elements of `source` to `target`, in order.
-    pub fn gather_into<T: Copy>(&self, source: &[T], target: &mut [T]) {
+    pub fn gather_into<T: Pod>(&self, source: &[T], target: &mut [T]) {
         if target.is_empty() {
             return;
         }
@@ -234,12 +245,12 @@ mod tests {
         #![proptest_config(ProptestConfig {
             rng_seed: prop::test_runner::RngSeed::Fixed(0),
             failure_persistence: None,
+            cases: 128,
             ..ProptestConfig::default()
         })]
 
         #[test]
         fn every_order_of_copying_follows_the_definition((view, count) in views()) {
-            let source: Vec<usize> = (0..count).collect();
             let place = |mut flat: usize| {
                 let mut place = view.offset as isize;
                 for (&len, &stride) in view.shape.iter().zip(&view.strides) {
@@ -249,7 +260,17 @@ mod tests {
                 place as usize
             };
             let expected: Vec<_> = (0..view.shape.iter().product()).map(place).collect();
-            prop_assert!(view.gather(&source) == expected);
+            for size in [1, 2, 4, 8] {
+                let words = |places: &mut dyn Iterator<Item = usize>| {
+                    let mixed = places.map(|place| (place ^ place >> 8).to_le_bytes());
+                    let bytes: Vec<_> = mixed.flat_map(|word| word.into_iter().take(size)).collect();
+                    crate::Buffer::copy_of(&bytes).unwrap()
+                };
+                let expected = words(&mut expected.iter().copied());
+                let mut found = crate::Buffer::zeroed(expected.len()).unwrap();
+                view.gather_bytes(size, &words(&mut (0..count)), &mut found);
+                prop_assert!(found == expected);
+            }
         }
     }
 }

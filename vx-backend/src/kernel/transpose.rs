@@ -1,5 +1,10 @@
 //! Copying a plane whose rows are short or scattered in the source, in an order that suits the cache.
 
+use bytemuck::Pod;
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u16x8, u32x4, u64x2};
+
+use super::loops::{map_into, vectorized};
+
 /// A dimension of a copy: its length, and the distance between neighbours on each side.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Line {
@@ -8,10 +13,12 @@ pub(super) struct Line {
     pub to: usize,
 }
 
-/// The side of the squares that are transposed in registers.
-const SQUARE: usize = 8;
+/// The bytes in a row of the squares that are transposed in registers.
+const SIDE: usize = 16;
 /// The length of the stretches that stay in the cache while they are read or written in passes.
 const STRETCH: usize = 128;
+/// The same for a few passes, as over the channels of pixels.
+const LONG_STRETCH: usize = 1024;
 
 impl Line {
     /// Where a place of the line that begins at `start` is in the source.
@@ -26,10 +33,8 @@ impl Line {
             (1, 1) => target[..self.len].copy_from_slice(&source[start..][..self.len]),
             (-1, 1) => {
                 let backwards = source[..=start].iter().rev();
-                target[..self.len]
-                    .iter_mut()
-                    .zip(backwards)
-                    .for_each(|(element, value)| *element = *value);
+                let pairs = target[..self.len].iter_mut().zip(backwards);
+                vectorized(|| pairs.for_each(|(element, value)| *element = *value));
             }
             (2, 1) => self.copy_spaced::<T, 2, 1>(&source[start..], target),
             (3, 1) => self.copy_spaced::<T, 3, 1>(&source[start..], target),
@@ -54,32 +59,36 @@ impl Line {
         let last = self.len - 1;
         let (sources, _) = source[..last * FROM].as_chunks::<FROM>();
         let (targets, _) = target[..last * TO].as_chunks_mut::<TO>();
-        for (target, source) in targets.iter_mut().zip(sources) {
-            target[0] = source[0];
+        match TO {
+            1 => map_into(sources, targets.as_flattened_mut(), |source| source[0]),
+            _ => (targets.iter_mut().zip(sources)).for_each(|(target, source)| target[0] = source[0]),
         }
         target[last * TO] = source[last * FROM];
     }
 }
 
 /// Copies the plane that begins at `source[start]` and at `target[0]`. `row` is dense in the target.
-pub(super) fn copy_plane<T: Copy>(
+pub(super) fn copy_plane<T: Pod>(
     source: &[T],
     start: usize,
     target: &mut [T],
     row: Line,
     column: Line,
 ) {
-    if column.from == 1 && row.len.min(column.len) >= SQUARE {
-        return transpose(source, start, target, row, column);
+    let size = size_of::<T>();
+    if column.from == 1 && row.len.min(column.len) * size >= SIDE && [1, 2, 4, 8].contains(&size) {
+        let (source, target) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+        return transpose(size, source, start, target, [row, column]);
     }
     let (long, short) = if row.len >= column.len {
         (row, column)
     } else {
         (column, row)
     };
-    for first in (0..long.len).step_by(STRETCH) {
+    let most = if short.len <= 4 { LONG_STRETCH } else { STRETCH };
+    for first in (0..long.len).step_by(most) {
         let stretch = Line {
-            len: STRETCH.min(long.len - first),
+            len: most.min(long.len - first),
             ..long
         };
         for place in 0..short.len {
@@ -93,25 +102,70 @@ pub(super) fn copy_plane<T: Copy>(
     }
 }
 
-fn transpose<T: Copy>(source: &[T], start: usize, target: &mut [T], row: Line, column: Line) {
+fn transpose(size: usize, source: &[u8], start: usize, target: &mut [u8], lines: [Line; 2]) {
+    dispatch!(Level::baseline(), simd => match size {
+        1 => transpose_squares::<_, 16>(simd, source, start, target, lines),
+        2 => transpose_squares::<_, 8>(simd, source, start, target, lines),
+        4 => transpose_squares::<_, 4>(simd, source, start, target, lines),
+        _ => transpose_squares::<_, 2>(simd, source, start, target, lines),
+    });
+}
+
+/// Transposes squares of `N` by `N` elements.
+#[inline(always)]
+fn transpose_squares<S: Simd, const N: usize>(
+    simd: S,
+    source: &[u8],
+    start: usize,
+    target: &mut [u8],
+    [row, column]: [Line; 2],
+) {
+    let size = SIDE / N;
     // The last square of a line overlaps the one before it.
     let squares = |line: Line, first: usize| {
-        let places = (first..line.len.min(first + STRETCH)).step_by(SQUARE);
-        places.map(move |place| place.min(line.len - SQUARE))
+        let places = (first..line.len.min(first + 8 * N)).step_by(N);
+        places.map(move |place| place.min(line.len - N))
     };
-    for top in (0..column.len).step_by(STRETCH) {
-        for left in (0..row.len).step_by(STRETCH) {
+    for top in (0..column.len).step_by(8 * N) {
+        for left in (0..row.len).step_by(8 * N) {
             for y in squares(column, top) {
                 for x in squares(row, left) {
-                    let square: [&[T]; SQUARE] = std::array::from_fn(|place| {
-                        &source[row.source(start + y, x + place)..][..SQUARE]
-                    });
-                    for place in 0..SQUARE {
-                        let values = square.map(|line| line[place]);
-                        target[(y + place) * column.to + x..][..SQUARE].copy_from_slice(&values);
+                    let mut square = [u8x16::splat(simd, 0); N];
+                    for (place, line) in square.iter_mut().enumerate() {
+                        let at = size * row.source(start + y, x + place);
+                        *line = u8x16::from_slice(simd, &source[at..at + SIDE]);
+                    }
+                    for _ in 0..N.ilog2() {
+                        square = riffle(square);
+                    }
+                    for (place, line) in square.iter().enumerate() {
+                        let at = size * ((y + place) * column.to + x);
+                        line.store_slice(&mut target[at..at + SIDE]);
                     }
                 }
             }
         }
     }
+}
+
+/// Interleaves the elements of a square's upper half with those of its lower half.
+#[inline(always)]
+fn riffle<S: Simd, const N: usize>(square: [u8x16<S>; N]) -> [u8x16<S>; N] {
+    let mut riffled = square;
+    for place in 0..N / 2 {
+        let (upper, lower) = (square[place], square[place + N / 2]);
+        macro_rules! interleave {
+            ($vector:ident) => {{
+                let (low, high) = upper.bitcast::<$vector<S>>().interleave(lower.bitcast::<$vector<S>>());
+                (low.to_bytes(), high.to_bytes())
+            }};
+        }
+        (riffled[2 * place], riffled[2 * place + 1]) = match N {
+            16 => interleave!(u8x16),
+            8 => interleave!(u16x8),
+            4 => interleave!(u32x4),
+            _ => interleave!(u64x2),
+        };
+    }
+    riffled
 }

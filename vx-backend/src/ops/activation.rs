@@ -6,6 +6,7 @@ use vxtrace_tracer::Traceable;
 
 use super::elementwise::{maximum, minimum};
 use super::math::unary;
+use crate::kernel::elementary::{exp, exp_m1, ln_1p, sigmoid, tanh};
 use crate::kernel::{Inputs, Outputs, Shape, Specs, broadcast_shape};
 use crate::registry::Entry;
 use crate::{Operator, Port, Result, Signature};
@@ -144,7 +145,7 @@ unary!(Gelu, |op, x| match op.approximate {
 /// The hyperbolic tangent.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Tanh;
-unary!(Tanh, |_, x| libm::tanh(x));
+unary!(Tanh, |_, x| tanh(x));
 
 /// `1 / (1 + exp(-x))`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -182,7 +183,7 @@ unary!(SoftRelu, |_, x| softplus(x));
 /// `x * tanh(log(1 + exp(x)))`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Mish;
-unary!(Mish, |_, x| x * libm::tanh(softplus(x)));
+unary!(Mish, |_, x| x * tanh(softplus(x)));
 
 /// -1, 0 or 1, by the sign of `x`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -220,26 +221,26 @@ pub struct Dropout {
 }
 unary!(Dropout, |op, x| f64::from(op.ratio) * x);
 
+#[inline(always)]
 fn line(x: f64, slope: f32, offset: f32) -> f64 {
     f64::from(slope) * x + f64::from(offset)
 }
 
+#[inline(always)]
 fn leaky(x: f64, slope: f64) -> f64 {
     if x < 0.0 { x * slope } else { x }
 }
 
+#[inline(always)]
 fn elu(x: f64, depth: f32, width: f32) -> f64 {
     match x < 0.0 {
-        true => f64::from(depth) * libm::expm1(x / f64::from(width)),
+        true => f64::from(depth) * exp_m1(x / f64::from(width)),
         false => x,
     }
 }
 
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + libm::exp(-x))
-}
-
 /// In a form whose exponential cannot overflow.
+#[inline(always)]
 fn softplus(x: f64) -> f64 {
-    maximum(x, 0.0) + libm::log1p(libm::exp(-x.abs()))
+    maximum(x, 0.0) + ln_1p(exp(-x.abs()))
 }

@@ -1,11 +1,10 @@
 //! Arithmetic on tensors, element by element, with broadcasting. It is computed in `f64` and rounded
 //! once. Integers that stand for themselves are exact, and saturate.
 
-use bytemuck::Pod;
 use vxtrace_tracer::Traceable;
 
 use crate::kernel::{
-    Input, Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers,
+    Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers,
 };
 use crate::registry::Entry;
 use crate::{Operator, Port, Result, Signature};
@@ -45,7 +44,7 @@ macro_rules! binary {
                 let whole: Option<fn(i64, i64) -> i64> = $whole;
                 match whole.filter(|_| needs_integers(inputs, &outputs[0])) {
                     Some(whole) => outputs[0].combine_whole(&inputs[0], &inputs[1], whole),
-                    None => outputs[0].combine(&inputs[0], &inputs[1], |$a, $b| $real),
+                    None => outputs[0].combine(&inputs[0], &inputs[1], #[inline(always)] move |$a, $b| $real),
                 }
                 Ok(())
             }
@@ -165,24 +164,19 @@ impl Operator for AddN {
         let output = &mut outputs[0];
         let shape = &output.info.shape;
         match needs_integers(inputs, output) {
-            true => output.store_whole(&sum(inputs, shape, Input::integers, i64::saturating_add)),
-            false => output.store(&sum(inputs, shape, Input::values::<f64>, |a, b| a + b)),
+            true => output.store_whole(&whole_sums(inputs, shape)),
+            false => output.sum(inputs),
         }
         Ok(())
     }
 }
 
-fn sum<'a, T: Pod>(
-    inputs: &Inputs<'a>,
-    shape: &[usize],
-    read: fn(&Input<'a>) -> Vec<T>,
-    add: impl Fn(T, T) -> T,
-) -> Vec<T> {
-    let mut sums = vec![T::zeroed(); shape.iter().product()];
+fn whole_sums(inputs: &Inputs, shape: &[usize]) -> Vec<i64> {
+    let mut sums = vec![0i64; shape.iter().product()];
     for input in inputs.iter() {
         let view = Strided::dense(&input.shape).broadcast(shape);
-        for (sum, term) in sums.iter_mut().zip(view.gather(&read(input))) {
-            *sum = add(*sum, term);
+        for (sum, term) in sums.iter_mut().zip(view.gather(&input.integers())) {
+            *sum = sum.saturating_add(term);
         }
     }
     sums
@@ -195,11 +189,13 @@ pub(super) fn broadcast_all(inputs: &Specs) -> Result<Shape> {
 }
 
 /// Unlike `f64::min`, it keeps a NaN, and picks the same zero on every machine.
+#[inline(always)]
 pub(super) fn minimum(a: f64, b: f64) -> f64 {
     if b < a || b.is_nan() { b } else { a }
 }
 
 /// The counterpart of [`minimum`].
+#[inline(always)]
 pub(super) fn maximum(a: f64, b: f64) -> f64 {
     if b > a || b.is_nan() { b } else { a }
 }

@@ -3,7 +3,7 @@
 use vxtrace_tracer::Traceable;
 
 use super::comparison::TRUTH_TYPES;
-use crate::kernel::{Input, Inputs, Output, Outputs, Shape, Specs};
+use crate::kernel::{Input, Inputs, Output, Outputs, Shape, Specs, elementary};
 use crate::registry::Entry;
 use crate::{DataType, Operator, Result, Signature};
 
@@ -51,7 +51,7 @@ macro_rules! unary {
                     outputs[0].store_whole(&results.collect::<Vec<_>>());
                     return Ok(());
                 })?
-                outputs[0].map_from(&inputs[0], |$x| $real);
+                outputs[0].map_from(&inputs[0], #[inline(always)] move |$x| $real);
                 Ok(())
             }
         }
@@ -143,12 +143,12 @@ unary!(Rcp, |_, x| 1.0 / x);
 /// `e` to the power of `x`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Exp;
-unary!(Exp, |_, x| libm::exp(x));
+unary!(Exp, |_, x| elementary::exp(x));
 
 /// The natural logarithm.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Log;
-unary!(Log, |_, x| libm::log(x));
+unary!(Log, |_, x| elementary::ln(x));
 
 /// The greatest whole number that is not above `x`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -166,7 +166,8 @@ pub struct Round;
 unary!(Round, |_, x| to_whole(x, f32::round_ties_even), whole: x);
 
 /// Rounds `x` as a `float32`, so that ten steps of the scale 0.1 are 1, not a little more.
-fn to_whole(x: f64, round: fn(f32) -> f32) -> f64 {
+#[inline(always)]
+fn to_whole(x: f64, round: impl Fn(f32) -> f32) -> f64 {
     match x.fract() == 0.0 {
         true => x,
         false => round(x as f32).into(),

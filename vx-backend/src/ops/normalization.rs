@@ -1,10 +1,12 @@
 //! Operations that rescale values by statistics of their neighbours. They run in `f64`, sum in the
-//! order of the elements, and round once.
+//! order of [`fold`], and round once.
 
 use vxtrace_tracer::Traceable;
 
 use super::elementwise::maximum;
 use super::reduce::moments;
+use crate::kernel::elementary::{exp, ln};
+use crate::kernel::loops::{fold, sum, update, update_with};
 use crate::kernel::{Input, Inputs, Lanes, Outputs, Shape, Specs, TensorInfo};
 use crate::registry::Entry;
 use crate::{DataLayout, Operator, Port, Result, Signature};
@@ -63,9 +65,9 @@ along_axis!(Softmax);
 impl Softmax {
     fn normalize(&self, lane: &mut [f64]) {
         to_exponents(lane, if self.beta == 0.0 { 1.0 } else { self.beta });
-        lane.iter_mut().for_each(|x| *x = libm::exp(*x));
-        let sum: f64 = lane.iter().sum();
-        lane.iter_mut().for_each(|x| *x /= sum);
+        update(lane, exp);
+        let factor = 1.0 / sum(lane, |x| x);
+        update(lane, |x| x * factor);
     }
 }
 
@@ -84,16 +86,16 @@ along_axis!(LogSoftmax);
 impl LogSoftmax {
     fn normalize(&self, lane: &mut [f64]) {
         to_exponents(lane, self.beta);
-        let log_sum = libm::log(lane.iter().map(|&x| libm::exp(x)).sum());
-        lane.iter_mut().for_each(|x| *x -= log_sum);
+        let log_sum = ln(sum(lane, exp));
+        update(lane, |x| x - log_sum);
     }
 }
 
 /// Scales by `beta`, and shifts the greatest value to zero so that no exponential overflows.
 fn to_exponents(lane: &mut [f64], beta: f32) {
-    lane.iter_mut().for_each(|x| *x *= f64::from(beta));
-    let greatest = lane.iter().copied().fold(f64::NEG_INFINITY, maximum);
-    lane.iter_mut().for_each(|x| *x -= greatest);
+    let beta = f64::from(beta);
+    let greatest = fold(lane, f64::NEG_INFINITY, |x| x * beta, maximum);
+    update(lane, |x| x * beta - greatest);
 }
 
 /// `x`, divided by the root of the sum of squares along an axis. A lane of zeros stays so.
@@ -106,9 +108,9 @@ along_axis!(L2Normalization);
 
 impl L2Normalization {
     fn normalize(&self, lane: &mut [f64]) {
-        let norm = sum_of_squares(lane).sqrt();
+        let norm = sum(lane, |x| x * x).sqrt();
         if norm != 0.0 {
-            lane.iter_mut().for_each(|x| *x /= norm);
+            update(lane, |x| x / norm);
         }
     }
 }
@@ -309,7 +311,7 @@ impl Operator for LayerNormalization {
 fn standardize(lane: &mut [f64], eps: f32) {
     let (mean, variance) = moments(lane);
     let factor = inverse_root(variance, eps);
-    lane.iter_mut().for_each(|x| *x = (*x - mean) * factor);
+    update(lane, |x| (x - mean) * factor);
 }
 
 fn inverse_root(variance: f64, eps: f32) -> f64 {

@@ -2,16 +2,19 @@
 
 use vxtrace_tracer::Traceable;
 
+use crate::kernel::elementary::{sigmoid, tanh};
+use crate::kernel::loops::update;
+
 impl RnnActivation {
-    pub(super) fn apply(self, value: f32) -> f32 {
+    pub(super) fn apply(self, values: &mut [f32]) {
         match self {
-            Self::None => value,
-            Self::Relu => value.clamp(0.0, f32::INFINITY),
-            Self::Relu1 => value.clamp(-1.0, 1.0),
-            Self::Relu6 => value.clamp(0.0, 6.0),
-            Self::Tanh => libm::tanhf(value),
-            Self::Sigmoid => 1.0 / (1.0 + libm::expf(-value)),
-            Self::HardSigmoid => (0.2 * value + 0.5).clamp(0.0, 1.0),
+            Self::None => {}
+            Self::Relu => update(values, |x| x.clamp(0.0, f32::INFINITY)),
+            Self::Relu1 => update(values, |x| x.clamp(-1.0, 1.0)),
+            Self::Relu6 => update(values, |x| x.clamp(0.0, 6.0)),
+            Self::Tanh => update(values, #[inline(always)] |x| tanh(x.into()) as f32),
+            Self::Sigmoid => update(values, #[inline(always)] |x| sigmoid(x.into()) as f32),
+            Self::HardSigmoid => update(values, |x| (0.2 * x + 0.5).clamp(0.0, 1.0)),
         }
     }
 }

@@ -130,10 +130,10 @@ impl GRUCell {
     /// Updates `state`, given what the input adds to each gate.
     fn step(&self, terms: [Vec<f32>; 3], of_state: &[Linear; 3], state: &mut [f32]) {
         let gate = |gate: usize| {
-            let sums = of_state[gate].apply(state).into_iter().zip(&terms[gate]);
-            let activation = RnnActivation::from(self.recurrent_activation);
-            sums.map(|(sum, term)| activation.apply(sum + term))
-                .collect::<Vec<_>>()
+            let mut sums = of_state[gate].apply(state);
+            add(&mut sums, &terms[gate]);
+            RnnActivation::from(self.recurrent_activation).apply(&mut sums);
+            sums
         };
         let (update, reset) = (gate(UPDATE), gate(RESET));
         let after_reset = |values: &[f32]| -> Vec<f32> {
@@ -143,14 +143,14 @@ impl GRUCell {
                 .map(|(value, reset)| value * reset)
                 .collect()
         };
-        let remembered = match self.reset_after {
+        let mut candidate = match self.reset_after {
             true => after_reset(&of_state[CANDIDATE].apply(state)),
             false => of_state[CANDIDATE].apply(&after_reset(state)),
         };
-        let activation = RnnActivation::from(self.activation);
+        add(&mut candidate, &terms[CANDIDATE]);
+        RnnActivation::from(self.activation).apply(&mut candidate);
         for (unit, state) in state.iter_mut().enumerate() {
-            let candidate = activation.apply(terms[CANDIDATE][unit] + remembered[unit]);
-            *state = (1.0 - update[unit]) * candidate + update[unit] * *state;
+            *state = (1.0 - update[unit]) * candidate[unit] + update[unit] * *state;
         }
     }
 }

@@ -184,9 +184,10 @@ impl<'a> Layer<'a> {
                 cell_clip,
             );
         }
-        let mut shown = self.gate(OUTPUT, row, hidden, cell);
-        for (shown, &cell) in shown.iter_mut().zip(&*cell) {
-            *shown *= activation.apply(cell);
+        let (gate, mut shown) = (self.gate(OUTPUT, row, hidden, cell), cell.to_vec());
+        activation.apply(&mut shown);
+        for (shown, gate) in shown.iter_mut().zip(gate) {
+            *shown *= gate;
         }
         if self.projection.is_empty() {
             hidden.copy_from_slice(&shown);
@@ -218,8 +219,8 @@ impl<'a> Layer<'a> {
             FORGET => (self.lstm.gate_activation, self.lstm.forget_bias),
             _ => (self.lstm.gate_activation, 0.0),
         };
-        sums.iter_mut()
-            .for_each(|sum| *sum = activation.apply(*sum + offset));
+        sums.iter_mut().for_each(|sum| *sum += offset);
+        activation.apply(&mut sums);
         sums
     }
 }

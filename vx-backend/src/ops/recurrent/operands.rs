@@ -1,6 +1,9 @@
 //! The weights and biases of a cell, of which many are optional. An absent one has no values, and
 //! adds nothing.
 
+use std::array::from_fn;
+
+use crate::kernel::loops::vectorized;
 use crate::kernel::{Inputs, Specs};
 use crate::{Port, Result};
 
@@ -82,13 +85,28 @@ impl Rows {
 
 /// Adds to each sum the products of a row of `matrix` with `vector`.
 pub(super) fn add_products(sums: &mut [f32], matrix: &[f32], vector: &[f32]) {
-    for (sum, row) in sums
-        .iter_mut()
-        .zip(matrix.chunks_exact(vector.len().max(1)))
-    {
-        let terms = row.iter().zip(vector);
-        *sum = terms.fold(*sum, |sum, (weight, value)| weight.mul_add(*value, sum));
-    }
+    // Each sum waits for its last step, so several go side by side.
+    const ABREAST: usize = 8;
+    let len = vector.len();
+    let groups = sums.chunks_mut(ABREAST).zip(matrix.chunks(ABREAST * len.max(1)));
+    vectorized(
+        #[inline(always)]
+        || {
+            for (sums, matrix) in groups {
+                let places: [usize; ABREAST] = from_fn(|place| place.min(sums.len() - 1));
+                let rows: [&[f32]; ABREAST] = from_fn(|row| &matrix[places[row] * len..][..len]);
+                let mut partial: [f32; ABREAST] = from_fn(|row| sums[places[row]]);
+                for column in 0..len {
+                    for row in 0..ABREAST {
+                        partial[row] = rows[row][column].mul_add(vector[column], partial[row]);
+                    }
+                }
+                for row in 0..ABREAST {
+                    sums[places[row]] = partial[row];
+                }
+            }
+        },
+    );
 }
 
 /// Adds a term to each sum.

@@ -31,9 +31,8 @@ impl Layer {
             add_products(&mut sums, &self.aux_weights, self.aux_input.row(row));
             add_products(&mut sums, &self.recurrent_weights, state);
             self.biases.iter().for_each(|bias| add(&mut sums, bias));
-            for (state, sum) in state.iter_mut().zip(sums) {
-                *state = self.activation.apply(sum);
-            }
+            self.activation.apply(&mut sums);
+            state.copy_from_slice(&sums);
         });
         let [state] = states;
         [output, state.values]

@@ -5,6 +5,7 @@ use std::ops::Add;
 use vxtrace_tracer::Traceable;
 
 use super::reduction;
+use crate::kernel::loops::{self, sum};
 use crate::kernel::{Inputs, Lanes, Output, Outputs, Shape, Specs, needs_integers};
 use crate::ops::elementwise::{maximum, minimum, nearest_quotient};
 use crate::{Operator, Port, Result, Signature};
@@ -61,7 +62,7 @@ fn fold(
 reduce!(
     /// The sum along some axes.
     ReduceSum,
-    |lane| lane.iter().sum(),
+    |lane| sum(lane, |x| x),
     whole: saturate(wide_sum(lane))
 );
 
@@ -75,21 +76,21 @@ reduce!(
 reduce!(
     /// The product along some axes.
     ReduceProd,
-    |lane| lane.iter().product(),
+    |lane| loops::fold(lane, 1.0, |x| x, |a, b| a * b),
     whole: saturate(lane.iter().map(|&x| x.into()).fold(1, i128::saturating_mul))
 );
 
 reduce!(
     /// The least value along some axes.
     ReduceMin,
-    |lane| lane.iter().copied().fold(f64::INFINITY, minimum),
+    |lane| loops::fold(lane, f64::INFINITY, |x| x, minimum),
     whole: lane.iter().copied().fold(i64::MAX, i64::min)
 );
 
 reduce!(
     /// The greatest value along some axes.
     ReduceMax,
-    |lane| lane.iter().copied().fold(f64::NEG_INFINITY, maximum),
+    |lane| loops::fold(lane, f64::NEG_INFINITY, |x| x, maximum),
     whole: lane.iter().copied().fold(i64::MIN, i64::max)
 );
 
@@ -193,14 +194,14 @@ impl Operator for CumSum {
 }
 
 fn mean(lane: &[f64]) -> f64 {
-    lane.iter().sum::<f64>() / lane.len() as f64
+    sum(lane, |x| x) / lane.len() as f64
 }
 
 /// The mean, and the mean of the squared distances from it.
 pub(in crate::ops) fn moments(lane: &[f64]) -> (f64, f64) {
     let mean = mean(lane);
-    let squares = lane.iter().map(|x| (x - mean) * (x - mean));
-    (mean, squares.sum::<f64>() / lane.len() as f64)
+    let squares = sum(lane, |x| (x - mean) * (x - mean));
+    (mean, squares / lane.len() as f64)
 }
 
 fn whole_mean(lane: &[i64]) -> i64 {

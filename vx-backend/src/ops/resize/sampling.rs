@@ -1,7 +1,11 @@
 //! Resizing, one axis at a time.
 
+use crate::kernel::loops::zip_into;
 use crate::kernel::{Input, Output, Picks};
 use crate::{ResizeType, Result};
+
+/// About how many results are stored at a time, while they are in the cache.
+const STRETCH: usize = 1 << 14;
 
 /// How the samples of a resized axis are placed and computed.
 #[derive(Clone, Copy)]
@@ -27,15 +31,21 @@ pub(super) fn resize(input: &Input, output: &mut Output, sampling: Sampling) -> 
     // Shrinking comes first, so that no step is larger than both the input and the output.
     passes.sort_by_key(|(_, axis)| axis.to > axis.from);
     let (mut values, mut shape) = (input.values::<f32>(), input.shape.clone());
-    for (index, axis) in passes {
-        let inside = shape[..index].iter().product();
-        values = match sampling.resize_type {
-            ResizeType::Area => axis.average(&values, inside),
-            _ => axis.interpolate(&values, inside),
+    for (number, &(index, axis)) in passes.iter().enumerate() {
+        let inside: usize = shape[..index].iter().product();
+        let pass = |values: &[f32]| match sampling.resize_type {
+            ResizeType::Area => axis.average(values, inside),
+            _ => axis.interpolate(values, inside),
         };
-        shape[index] = axis.to;
+        if number + 1 < passes.len() {
+            (values, shape[index]) = (pass(&values), axis.to);
+            continue;
+        }
+        let lines = STRETCH.div_ceil(axis.to * inside);
+        for (part, values) in values.chunks(lines * axis.from * inside).enumerate() {
+            output.write(part * lines * axis.to * inside, &pass(values));
+        }
     }
-    output.store(&values);
     Ok(())
 }
 
@@ -96,20 +106,18 @@ impl Axis {
             true => low,
             false => low + (high - low) * share,
         };
-        let mut resized = Vec::with_capacity(values.len() / self.from * self.to);
-        for line in values.chunks_exact(self.from * inside) {
+        let mut resized = vec![0.0; values.len() / self.from * self.to];
+        let lines = values.chunks_exact(self.from * inside);
+        for (line, resized) in lines.zip(resized.chunks_exact_mut(self.to * inside)) {
             if inside == 1 {
-                resized.extend(
-                    taps.iter()
-                        .map(|&(low, high, share)| between(line[low], line[high], share)),
-                );
+                for (sample, &(low, high, share)) in resized.iter_mut().zip(&taps) {
+                    *sample = between(line[low], line[high], share);
+                }
                 continue;
             }
-            for &(low, high, share) in &taps {
-                let pairs = line[low * inside..][..inside]
-                    .iter()
-                    .zip(&line[high * inside..]);
-                resized.extend(pairs.map(|(&low, &high)| between(low, high, share)));
+            for (row, &(low, high, share)) in resized.chunks_exact_mut(inside).zip(&taps) {
+                let (low, high) = (&line[low * inside..], &line[high * inside..]);
+                zip_into(low, high, row, move |low, high| between(low, high, share));
             }
         }
         resized
