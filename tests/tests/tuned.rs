@@ -15,7 +15,8 @@ use vx_backend::device::cpu::tuned::{HELPERS, Tuning};
 use vx_backend::model::{Model, TensorNode};
 use vx_backend::watch::{ExecutionLog, Observer};
 use vx_backend::{
-    Buffer, Context, DataLayout, DataType, PadType, Quantization, TensorAttribute, f16, ops,
+    Buffer, Context, DataLayout, DataType, PadType, PoolType, Quantization, RoundType,
+    TensorAttribute, f16, ops,
 };
 use vxtrace_tests::Rng;
 use vxtrace_tests::operations::{pick, problems};
@@ -306,4 +307,102 @@ fn matrix_products_of_any_size() {
         };
         check(&model, seed);
     }
+}
+
+/// Runs one operation on hardened data.
+fn check_workload(workload: &Workload, rng: &mut Rng, seed: u64) -> BTreeSet<&'static str> {
+    let mut model = workload.model(rng).unwrap();
+    harden(&mut model, rng);
+    check(&model, seed)
+}
+
+#[test]
+fn poolings_of_any_geometry() {
+    let mut kernels = BTreeSet::new();
+    for seed in seeds(120) {
+        let rng = &mut Rng::with_seed(seed);
+        let data_type = pick(rng, &[Float32, Float32, Uint8, Int8, Int16]);
+        let mut shape = [
+            pick(rng, &[1, 5, 8, 37]),
+            rng.usize(1..=9),
+            rng.usize(1..=5),
+            rng.usize(1..=2),
+        ];
+        let ksize = [0, 1].map(|axis| pick(rng, &[1, 2, 2, 3, 5, 37]).min(shape[axis] as u32));
+        let op = ops::Pool2d {
+            pool_type: pick(
+                rng,
+                &[
+                    PoolType::Max,
+                    PoolType::Max,
+                    PoolType::Avg,
+                    PoolType::AvgAndroid,
+                    PoolType::L2,
+                ],
+            ),
+            padding: pick(rng, &[PadType::Same, PadType::Valid, PadType::Auto]),
+            pad: [(); 4].map(|()| rng.u32(..2)),
+            ksize,
+            stride: [(); 2].map(|()| pick(rng, &[1, 2, 2, 3, 5])),
+            round_type: pick(rng, &[RoundType::Floor, RoundType::Ceiling]),
+            layout: pick(rng, &[DataLayout::WHCN, DataLayout::WHCN, DataLayout::CWHN]),
+        };
+        if op.layout == DataLayout::CWHN {
+            shape[..3].rotate_right(1);
+        }
+        let mut workload = Workload::new(op, [operand(rng, data_type, &shape)]);
+        if rng.u8(..3) == 0 {
+            workload.outputs = vec![operand(rng, data_type, &[]).spec];
+        }
+        kernels.extend(check_workload(&workload, rng, seed));
+    }
+    assert!(kernels.contains("pool"));
+}
+
+#[test]
+fn sums_and_products_of_bytes_at_ties_and_near_them() {
+    let mut kernels = BTreeSet::new();
+    for seed in seeds(60) {
+        let rng = &mut Rng::with_seed(seed);
+        let shape = [rng.usize(1..=70), 7, 3];
+        let other = shape.map(|size| pick(rng, &[size, size, size, 1]));
+        let [a, b, mut output] = [shape, other, shape].map(|shape| {
+            let data_type = pick(rng, &[Uint8, Int8]);
+            operand(rng, data_type, &shape)
+        });
+        let any = 4.0 * rng.f32();
+        output.spec.quantization.scales[0] *=
+            pick(rng, &[1.0, 2.0, 16.0, 1e-3, 1e-5, 0.0, any, any]);
+        let scale = pick(rng, &[1.0, -0.3]);
+        let op: vx_backend::Op = pick(
+            rng,
+            &[
+                ops::Add.into(),
+                ops::Sub.into(),
+                ops::Multiply { scale }.into(),
+            ],
+        );
+        let mut workload = Workload::new(op, if rng.bool() { [a, b] } else { [b, a] });
+        workload.outputs = vec![output.spec];
+        kernels.extend(check_workload(&workload, rng, seed));
+    }
+    assert!(kernels.contains("pair"));
+}
+
+#[test]
+fn ranks_along_any_axis() {
+    let mut kernels = BTreeSet::new();
+    for seed in seeds(30) {
+        let rng = &mut Rng::with_seed(seed);
+        let (axis, data_type) = (rng.i32(0..3), pick(rng, &[Float32, Uint8, Int8]));
+        let shape = [pick(rng, &[3, 9, 150]), rng.usize(1..=9), rng.usize(1..=9)];
+        let op: vx_backend::Op = pick(
+            rng,
+            &[ops::ArgMin { axis }.into(), ops::ArgMax { axis }.into()],
+        );
+        let workload = Workload::new(op, [operand(rng, data_type, &shape)]);
+        let workload = workload.giving(&[pick(rng, &[Int32, Int16])]);
+        kernels.extend(check_workload(&workload, rng, seed));
+    }
+    assert!(kernels.contains("rank"));
 }

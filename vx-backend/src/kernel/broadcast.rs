@@ -89,7 +89,11 @@ impl Rows {
             .find(|&axis| repeats_along(axis) != repeats)
             .unwrap_or(shape.len());
         let outer: Vec<_> = (end..shape.len()).collect();
-        let starts = |operand: &TensorInfo| Strided::dense(&operand.shape).broadcast(shape).permute(&outer);
+        let starts = |operand: &TensorInfo| {
+            Strided::dense(&operand.shape)
+                .broadcast(shape)
+                .permute(&outer)
+        };
         Self {
             len: shape[..end].iter().product(),
             repeats,
@@ -97,13 +101,33 @@ impl Rows {
         }
     }
 
-    fn zip<T: Copy>(&self, a: &[T], b: &[T], results: &mut [T], function: impl Fn(T, T) -> T + Copy) {
+    fn zip<T: Copy>(
+        &self,
+        a: &[T],
+        b: &[T],
+        results: &mut [T],
+        function: impl Fn(T, T) -> T + Copy,
+    ) {
         self.for_each(&mut |start, [a_start, b_start]| {
-            let (row, a, b) = (&mut results[start..][..self.len], &a[a_start..], &b[b_start..]);
+            let (row, a, b) = (
+                &mut results[start..][..self.len],
+                &a[a_start..],
+                &b[b_start..],
+            );
             let (first_a, first_b) = (a[0], b[0]);
             match self.repeats {
-                [true, _] => map_into(b, row, #[inline(always)] move |b| function(first_a, b)),
-                [_, true] => map_into(a, row, #[inline(always)] move |a| function(a, first_b)),
+                [true, _] => map_into(
+                    b,
+                    row,
+                    #[inline(always)]
+                    move |b| function(first_a, b),
+                ),
+                [_, true] => map_into(
+                    a,
+                    row,
+                    #[inline(always)]
+                    move |a| function(a, first_b),
+                ),
                 _ => zip_into(a, b, row, function),
             }
         });

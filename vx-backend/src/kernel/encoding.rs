@@ -62,8 +62,15 @@ impl TensorInfo {
         let mut done = 0;
         std::iter::from_fn(move || {
             let places = done..len.min(done + left);
-            let (scale, zero_point) = (quantization.scale(channel), quantization.zero_point(channel));
-            channel = if channel + 1 < channels { channel + 1 } else { 0 };
+            let (scale, zero_point) = (
+                quantization.scale(channel),
+                quantization.zero_point(channel),
+            );
+            channel = if channel + 1 < channels {
+                channel + 1
+            } else {
+                0
+            };
             (done, left) = (places.end, run);
             (!places.is_empty()).then(|| (places, scale.into(), zero_point.into()))
         })
@@ -106,7 +113,8 @@ impl Input<'_> {
             DataType::Float16 => self.convert(|stored: f16| stored.to_f32() as i64),
         );
         for (run, _, zero_point) in self.runs(0, integers.len()).filter(|run| run.2 != 0.0) {
-            integers[run].iter_mut()
+            integers[run]
+                .iter_mut()
                 .for_each(|integer| *integer = integer.saturating_sub(zero_point as i64));
         }
         integers
@@ -119,7 +127,12 @@ impl Input<'_> {
             .collect()
     }
 
-    fn dequantize<T: Pod, R: Real>(&self, start: usize, values: &mut [R], widen: impl Fn(T) -> f64) {
+    fn dequantize<T: Pod, R: Real>(
+        &self,
+        start: usize,
+        values: &mut [R],
+        widen: impl Fn(T) -> f64,
+    ) {
         let elements = &self.elements()[start..];
         for (run, scale, zero_point) in self.runs(start, values.len()) {
             map_into(&elements[run.clone()], &mut values[run], |stored| {

@@ -94,7 +94,8 @@ impl Lanes {
             let mut words = vec![0u64; len.div_ceil(8)];
             let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..len];
             changed(&mut |start, values| Output { info, bytes }.write(start, values));
-            self.inverse().gather_bytes(info.element_size(), bytes, output.bytes);
+            self.inverse()
+                .gather_bytes(info.element_size(), bytes, output.bytes);
         }
     }
 

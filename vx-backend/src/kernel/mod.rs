@@ -27,4 +27,5 @@ pub use operand::{Input, Inputs, Operands, Output, Outputs, Shape, Specs, Tensor
 pub use picks::Picks;
 pub(crate) use pointwise::look_up;
 pub use strided::Strided;
+pub(crate) use transpose::copy_rows;
 pub use window::Window;

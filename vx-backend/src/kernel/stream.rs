@@ -19,7 +19,11 @@ impl<'a> Stream<'a> {
         let size = input.element_size();
         let len = size * view.shape.iter().product::<usize>();
         let mut words = vec![0; len.div_ceil(8)];
-        view.gather_bytes(size, input.bytes, &mut bytemuck::cast_slice_mut(&mut words)[..len]);
+        view.gather_bytes(
+            size,
+            input.bytes,
+            &mut bytemuck::cast_slice_mut(&mut words)[..len],
+        );
         Self::Moved(input.info, words)
     }
 

@@ -188,13 +188,11 @@ fn walk(mut next: usize, axes: Vec<(usize, isize)>) -> impl Iterator<Item = usiz
     })
 }
 
-/// Which of the `others` to copy together with the rows, when rows alone would be slow: the one that
-/// is densest in the source, or the next if the rows are short.
+/// Which of the `others` to copy together with the rows: one that is denser in the source, or the next.
 fn partner(row: Line, others: &[Line]) -> Option<usize> {
-    const SHORT: usize = 8;
     let distance = |place: &usize| others[*place].from.abs();
     let denser = (0..others.len()).filter(|place| (1..row.from.abs()).contains(&distance(place)));
-    let next = (row.len < SHORT && !others.is_empty()).then_some(0);
+    let next = (!others.is_empty()).then_some(0);
     denser.min_by_key(distance).or(next)
 }
 

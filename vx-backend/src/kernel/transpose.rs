@@ -15,6 +15,8 @@ pub(super) struct Line {
 
 /// The bytes in a row of the squares that are transposed in registers.
 const SIDE: usize = 16;
+/// Rows with fewer elements are copied across, if they are scattered.
+const SHORT: usize = 8;
 /// The length of the stretches that stay in the cache while they are read or written in passes.
 const STRETCH: usize = 128;
 /// The same for a few passes, as over the channels of pixels.
@@ -61,9 +63,49 @@ impl Line {
         let (targets, _) = target[..last * TO].as_chunks_mut::<TO>();
         match TO {
             1 => map_into(sources, targets.as_flattened_mut(), |source| source[0]),
-            _ => (targets.iter_mut().zip(sources)).for_each(|(target, source)| target[0] = source[0]),
+            _ => {
+                (targets.iter_mut().zip(sources)).for_each(|(target, source)| target[0] = source[0])
+            }
         }
         target[last * TO] = source[last * FROM];
+    }
+}
+
+/// Copies `count` rows of `len` bytes, whose starts are `from` apart in the source and `to` apart in
+/// the target.
+#[inline]
+pub(crate) fn copy_rows(
+    source: &[u8],
+    from: usize,
+    target: &mut [u8],
+    to: usize,
+    [len, count]: [usize; 2],
+) {
+    /// Two moves that overlap copy from `N` to `2 * N` bytes sooner than a call does.
+    #[inline(always)]
+    fn ends<const N: usize>(source: &[u8], target: &mut [u8]) {
+        if let (Some(source), Some(target)) = (source.first_chunk::<N>(), target.first_chunk_mut())
+        {
+            *target = *source;
+        }
+        if let (Some(source), Some(target)) = (source.last_chunk::<N>(), target.last_chunk_mut()) {
+            *target = *source;
+        }
+    }
+    macro_rules! each {
+        ($copy:expr) => {
+            for row in 0..count {
+                $copy(&source[row * from..][..len], &mut target[row * to..][..len]);
+            }
+        };
+    }
+    match len {
+        2..4 => each!(ends::<2>),
+        4..8 => each!(ends::<4>),
+        8..16 => each!(ends::<8>),
+        16..32 => each!(ends::<16>),
+        32..=64 => each!(ends::<32>),
+        _ => each!(|source, target: &mut [u8]| target.copy_from_slice(source)),
     }
 }
 
@@ -76,16 +118,50 @@ pub(super) fn copy_plane<T: Pod>(
     column: Line,
 ) {
     let size = size_of::<T>();
-    if column.from == 1 && row.len.min(column.len) * size >= SIDE && [1, 2, 4, 8].contains(&size) {
-        let (source, target) = (bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target));
+    if column.from == 1
+        && row.from != 0
+        && row.len.min(column.len) * size >= SIDE
+        && [1, 2, 4, 8].contains(&size)
+    {
+        let (source, target) = (
+            bytemuck::cast_slice(source),
+            bytemuck::cast_slice_mut(target),
+        );
         return transpose(size, source, start, target, [row, column]);
+    }
+    if let (1, Ok(from)) = (row.from, usize::try_from(column.from)) {
+        let (source, target) = (
+            bytemuck::cast_slice(&source[start..]),
+            bytemuck::cast_slice_mut(target),
+        );
+        return copy_rows(
+            source,
+            from * size,
+            target,
+            column.to * size,
+            [row.len * size, column.len],
+        );
+    }
+    if row.len >= SHORT && !(1..row.from.abs()).contains(&column.from.abs()) {
+        for place in 0..column.len {
+            row.copy(
+                source,
+                column.source(start, place),
+                &mut target[place * column.to..],
+            );
+        }
+        return;
     }
     let (long, short) = if row.len >= column.len {
         (row, column)
     } else {
         (column, row)
     };
-    let most = if short.len <= 4 { LONG_STRETCH } else { STRETCH };
+    let most = if short.len <= 4 {
+        LONG_STRETCH
+    } else {
+        STRETCH
+    };
     for first in (0..long.len).step_by(most) {
         let stretch = Line {
             len: most.min(long.len - first),
@@ -156,7 +232,9 @@ fn riffle<S: Simd, const N: usize>(square: [u8x16<S>; N]) -> [u8x16<S>; N] {
         let (upper, lower) = (square[place], square[place + N / 2]);
         macro_rules! interleave {
             ($vector:ident) => {{
-                let (low, high) = upper.bitcast::<$vector<S>>().interleave(lower.bitcast::<$vector<S>>());
+                let (low, high) = upper
+                    .bitcast::<$vector<S>>()
+                    .interleave(lower.bitcast::<$vector<S>>());
                 (low.to_bytes(), high.to_bytes())
             }};
         }

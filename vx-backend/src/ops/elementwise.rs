@@ -3,9 +3,7 @@
 
 use vxtrace_tracer::Traceable;
 
-use crate::kernel::{
-    Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers,
-};
+use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers};
 use crate::registry::Entry;
 use crate::{Operator, Port, Result, Signature};
 

@@ -6,7 +6,7 @@ use vxtrace_tracer::Traceable;
 use super::elementwise::maximum;
 use super::reduce::moments;
 use crate::kernel::elementary::{exp, ln};
-use crate::kernel::loops::{fold, sum, update, update_with};
+use crate::kernel::loops::{fold, sum, update};
 use crate::kernel::{Input, Inputs, Lanes, Outputs, Shape, Specs, TensorInfo};
 use crate::registry::Entry;
 use crate::{DataLayout, Operator, Port, Result, Signature};

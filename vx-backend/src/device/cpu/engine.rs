@@ -17,8 +17,6 @@ pub(super) struct Engine {
     values: Values,
     /// The buffers that the present step writes.
     written: Vec<Arc<Buffer>>,
-    /// Whether there is enough work to repay waking the threads.
-    is_parallel: bool,
 }
 
 /// What was prepared for a step.
@@ -71,30 +69,12 @@ impl Engine {
                 tasks[place].finished.push(TensorId(id));
             }
         }
-        let kernels = tasks.iter().filter_map(|task| task.tuned.as_ref());
-        let work = kernels.map(|(_, kernel)| kernel.work());
-        let is_parallel = tuning.is_some_and(|tuning| tuning.repays_threads(work));
         Ok(Self {
             plan,
             tasks,
             values,
             written: Vec::new(),
-            is_parallel,
         })
-    }
-
-    fn run_steps(&mut self, model: &mut Model, observers: &[Arc<dyn Observer>]) -> Result<()> {
-        for place in 0..self.tasks.len() {
-            if let Err(error) = self.run_step(place, model, observers) {
-                // The next run must not take this one's values for its own inputs.
-                for &id in self.tasks.iter().flat_map(|task| &task.finished) {
-                    self.values.release(id);
-                }
-                self.written.clear();
-                return Err(error.at(self.plan.model[self.plan.steps[place].operation].describe()));
-            }
-        }
-        Ok(())
     }
 
     fn run_step(
@@ -137,7 +117,7 @@ impl Engine {
         }
         let is_done = match &mut task.tuned {
             Some((_, Kernel::Share)) => true,
-            Some((_, Kernel::Compute { run, .. })) => {
+            Some((_, Kernel::Compute(run))) => {
                 let bytes = Arc::make_mut(&mut self.written[0]);
                 run(
                     inputs,
@@ -187,11 +167,16 @@ fn outputs<'a>(step: &'a Step, buffers: &'a mut [Arc<Buffer>]) -> Outputs<'a> {
 
 impl Executable for Engine {
     fn run(&mut self, model: &mut Model, observers: &[Arc<dyn Observer>]) -> Result<()> {
-        // Kernels share out their work only inside the pool, where no thread has to be woken for
-        // each step. Observers stay on the caller's thread.
-        match self.is_parallel && observers.is_empty() {
-            true => rayon::scope(|_| self.run_steps(model, observers)),
-            false => self.run_steps(model, observers),
+        for place in 0..self.tasks.len() {
+            if let Err(error) = self.run_step(place, model, observers) {
+                // The next run must not take this one's values for its own inputs.
+                for &id in self.tasks.iter().flat_map(|task| &task.finished) {
+                    self.values.release(id);
+                }
+                self.written.clear();
+                return Err(error.at(self.plan.model[self.plan.steps[place].operation].describe()));
+            }
         }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod pooling;
 mod summary;
 
 pub use argmax::{MaxUnpool2d, MaxpoolGrad, MaxpoolWithArgmax, MaxpoolWithArgmax2};
+pub(crate) use summary::as_pooling;
 pub use summary::{MaxPool3d, Pool1d, Pool2d};
 
 use crate::registry::Entry;

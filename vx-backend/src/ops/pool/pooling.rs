@@ -17,7 +17,7 @@ pub(super) struct Sliding<'a> {
 }
 
 /// Windows over a tensor that is seen as `[inner, width, height, depth, outer]`.
-pub(super) struct Pooling {
+pub(crate) struct Pooling {
     input: Shape,
     /// The dimensions of the input along which the window slides.
     axes: Range<usize>,
@@ -25,7 +25,7 @@ pub(super) struct Pooling {
 }
 
 /// The part of the input that the window covers at one position.
-pub(super) struct Patch {
+pub(crate) struct Patch {
     /// The position along each axis.
     pub position: [usize; 3],
     /// The indices covered along each axis.
@@ -96,9 +96,14 @@ impl Pooling {
         factors.map(|size| size as f64).product()
     }
 
+    /// The number of elements inside the width.
+    pub fn inner(&self) -> usize {
+        self.input[..self.axes.start].iter().product()
+    }
+
     /// Calls `visit` for each element of the result, in order.
     pub fn for_each(&self, mut visit: impl FnMut(&Patch)) {
-        let inner: usize = self.input[..self.axes.start].iter().product();
+        let inner = self.inner();
         let outer: usize = self.input[self.axes.end..].iter().product();
         let [width, height, depth] = &self.windows;
         let row = inner * width.input;
@@ -152,7 +157,7 @@ impl Pooling {
 
     /// Where the input's element at `place` would be if the channels came after the other axes.
     pub fn planar_place(&self, place: usize) -> usize {
-        let inner: usize = self.input[..self.axes.start].iter().product();
+        let inner = self.inner();
         let plane: usize = self.input[self.axes.clone()].iter().product();
         let (channel, rest) = (place % inner, place / inner);
         rest % plane + plane * (channel + inner * (rest / plane))

@@ -7,7 +7,7 @@ use vxtrace_tracer::Traceable;
 use super::pooling::{Pooling, Sliding};
 use crate::DataType::{Float16, Float32, Int8, Int16, Uint8};
 use crate::kernel::{Inputs, Outputs, Shape, Specs, TensorInfo};
-use crate::{DataLayout, Operator, PadType, PoolType, Result, RoundType, Signature};
+use crate::{DataLayout, Op, Operator, PadType, PoolType, Result, RoundType, Signature};
 
 /// Implements [`Operator`] for a struct with a method `pooling`.
 macro_rules! summary {
@@ -218,4 +218,18 @@ impl MaxPool3d {
         };
         sliding.over(input)
     }
+}
+
+/// What an operation of this file computes on `input`.
+pub(crate) fn as_pooling(op: &Op, input: &TensorInfo) -> Option<(PoolType, Pooling)> {
+    if let Some(op) = op.downcast::<Pool1d>() {
+        return Some((op.pool_type, op.pooling(input).ok()?));
+    }
+    if let Some(op) = op.downcast::<Pool2d>() {
+        return Some((op.pool_type, op.pooling(input).ok()?));
+    }
+    Some((
+        PoolType::Max,
+        op.downcast::<MaxPool3d>()?.pooling(input).ok()?,
+    ))
 }

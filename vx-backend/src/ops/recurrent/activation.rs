@@ -12,8 +12,16 @@ impl RnnActivation {
             Self::Relu => update(values, |x| x.clamp(0.0, f32::INFINITY)),
             Self::Relu1 => update(values, |x| x.clamp(-1.0, 1.0)),
             Self::Relu6 => update(values, |x| x.clamp(0.0, 6.0)),
-            Self::Tanh => update(values, #[inline(always)] |x| tanh(x.into()) as f32),
-            Self::Sigmoid => update(values, #[inline(always)] |x| sigmoid(x.into()) as f32),
+            Self::Tanh => update(
+                values,
+                #[inline(always)]
+                |x| tanh(x.into()) as f32,
+            ),
+            Self::Sigmoid => update(
+                values,
+                #[inline(always)]
+                |x| sigmoid(x.into()) as f32,
+            ),
             Self::HardSigmoid => update(values, |x| (0.2 * x + 0.5).clamp(0.0, 1.0)),
         }
     }

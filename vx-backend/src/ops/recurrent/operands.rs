@@ -88,7 +88,9 @@ pub(super) fn add_products(sums: &mut [f32], matrix: &[f32], vector: &[f32]) {
     // Each sum waits for its last step, so several go side by side.
     const ABREAST: usize = 8;
     let len = vector.len();
-    let groups = sums.chunks_mut(ABREAST).zip(matrix.chunks(ABREAST * len.max(1)));
+    let groups = sums
+        .chunks_mut(ABREAST)
+        .zip(matrix.chunks(ABREAST * len.max(1)));
     vectorized(
         #[inline(always)]
         || {

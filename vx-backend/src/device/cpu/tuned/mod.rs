@@ -1,14 +1,20 @@
 //! Tuned helpers: faster kernels that give the bits of the plain ones.
 
+mod crew;
 mod gather;
+mod pair;
+mod pool;
 mod product;
+mod rank;
 mod share;
 mod table;
 mod tuning;
+mod unsigned;
 mod vector;
 
 pub use tuning::Tuning;
 
+use self::unsigned::Unsigned;
 use crate::kernel::{Inputs, Output, TensorInfo};
 use crate::model::Step;
 use crate::{Op, Operator};
@@ -25,7 +31,14 @@ pub struct Helper {
 }
 
 /// Every helper. The first that applies is used.
-pub const HELPERS: &[Helper] = &[product::HELPER, share::HELPER, table::HELPER];
+pub const HELPERS: &[Helper] = &[
+    product::HELPER,
+    share::HELPER,
+    table::HELPER,
+    pair::HELPER,
+    pool::HELPER,
+    rank::HELPER,
+];
 
 /// A step of a plan, as it is known before any run.
 pub(super) struct Site<'a> {
@@ -40,11 +53,7 @@ pub(super) struct Site<'a> {
 pub(super) enum Kernel {
     /// The output has the bytes of the first input, so the two can share them.
     Share,
-    Compute {
-        /// About how many cycles of it threads can share.
-        work: usize,
-        run: Box<Run>,
-    },
+    Compute(Box<Run>),
 }
 
 /// Writes the output, or returns `false` to leave these values to the plain kernel.
@@ -77,27 +86,10 @@ impl Site<'_> {
 
 impl Kernel {
     /// A kernel that takes all values.
-    fn new(work: usize, mut run: impl FnMut(&Inputs, &mut Output) + Send + 'static) -> Self {
-        Self::partial(work, move |inputs, output| {
+    fn new(mut run: impl FnMut(&Inputs, &mut Output) + Send + 'static) -> Self {
+        Self::Compute(Box::new(move |inputs, output| {
             run(inputs, output);
             true
-        })
-    }
-
-    fn partial(
-        work: usize,
-        run: impl FnMut(&Inputs, &mut Output) -> bool + Send + 'static,
-    ) -> Self {
-        Self::Compute {
-            work,
-            run: Box::new(run),
-        }
-    }
-
-    pub fn work(&self) -> usize {
-        match self {
-            Self::Share => 0,
-            Self::Compute { work, .. } => *work,
-        }
+        }))
     }
 }

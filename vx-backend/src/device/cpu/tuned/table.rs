@@ -1,12 +1,11 @@
 //! Functions of one byte. The plain kernel computes each of the 256 results once.
 
-use bytemuck::Pod;
 use fearless_simd::{dispatch, prelude::*};
 
 use super::vector::{WIDEST, load, store};
 use super::{Helper, Kernel, Site};
 use crate::Buffer;
-use crate::kernel::{Input, Inputs, Output, TensorInfo};
+use crate::kernel::{Input, Inputs, Output, TensorInfo, look_up};
 
 pub const HELPER: Helper = Helper {
     name: "table",
@@ -90,16 +89,22 @@ fn prepare(site: &Site) -> Option<Kernel> {
     if place == 0 && table.iter().copied().eq(0..=u8::MAX) {
         return Some(Kernel::Share);
     }
-    let (tuning, work) = (site.tuning, output.byte_size() / 16);
-    Some(Kernel::new(work, move |inputs, output| {
+    let (tuning, work) = (
+        site.tuning,
+        output.count()
+            / if site.tuning.vector_bytes() == WIDEST {
+                16
+            } else {
+                1
+            },
+    );
+    Some(Kernel::new(move |inputs, output| {
         let (keys, size) = (inputs[place].bytes, output.element_size());
         tuning.for_each_part(work, output.bytes, WIDEST * size, &|start, results| {
             let keys = &keys[start / size..];
             match size {
                 1 => dispatch!(tuning.level, simd => look_up_bytes(simd, &table, keys, results)),
-                2 => look_up::<u16>(&table, keys, results),
-                4 => look_up::<u32>(&table, keys, results),
-                _ => look_up::<u64>(&table, keys, results),
+                _ => look_up(&table, keys, results),
             }
         });
     }))
@@ -131,17 +136,10 @@ fn tabulate(site: &Site, place: usize) -> Option<Buffer> {
     Some(table)
 }
 
-fn look_up<T: Pod>(table: &[u8], keys: &[u8], results: &mut [u8]) {
-    let table: &[T] = &bytemuck::cast_slice(table)[..256];
-    for (result, &key) in bytemuck::cast_slice_mut(results).iter_mut().zip(keys) {
-        *result = table[usize::from(key)];
-    }
-}
-
 #[inline(always)]
 fn look_up_bytes<S: Simd>(simd: S, table: &[u8], keys: &[u8], results: &mut [u8]) {
     if S::u8s::LEN < WIDEST {
-        return look_up::<u8>(table, keys, results);
+        return look_up(table, keys, results);
     }
     let (a, b) = (load(simd, table, 0), load(simd, table, 64));
     let (c, d) = (load(simd, table, 128), load(simd, table, 192));

@@ -3,10 +3,8 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
-use rayon::prelude::*;
 
-/// What waking the threads for a run costs, in grains.
-const WAKING: usize = 24;
+use super::crew::share;
 
 /// The vectors and the sizes with which tuned helpers work. No result depends on it.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +20,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             level: Level::new(),
-            grain: 12_000,
+            grain: 6000,
             cache: 24 << 10,
         }
     }
@@ -63,16 +61,10 @@ impl Tuning {
         dispatch!(self.level, simd => bytes(simd))
     }
 
-    /// Whether a run whose steps take these cycles gains from more threads.
-    pub(in crate::device::cpu) fn repays_threads(self, steps: impl Iterator<Item = usize>) -> bool {
-        let shared: usize = steps.filter(|&work| work >= 2 * self.grain).sum();
-        shared >= WAKING * self.grain && rayon::current_num_threads() > 1
-    }
-
     /// The number of threads among which to share this many cycles of work.
     pub(super) fn parts(self, work: usize) -> usize {
         let worthwhile = work.checked_div(self.grain).unwrap_or(usize::MAX);
-        match worthwhile > 1 && rayon::current_thread_index().is_some() {
+        match worthwhile > 1 {
             true => worthwhile.min(rayon::current_num_threads()),
             false => 1,
         }
@@ -91,8 +83,8 @@ impl Tuning {
             1 => visit(0, output),
             parts => {
                 let len = output.len().div_ceil(parts).next_multiple_of(unit);
-                let parts = output.par_chunks_mut(len).enumerate();
-                parts.for_each(|(number, part)| visit(number * len, part));
+                let parts = output.chunks_mut(len).enumerate();
+                share(parts, &|(number, part)| visit(number * len, part));
             }
         }
     }
@@ -139,5 +131,5 @@ pub(super) fn for_each_block(
                 .for_each(|(block, piece)| block.rows.push(piece));
         }
     }
-    blocks.into_par_iter().for_each(visit);
+    share(blocks, visit);
 }

@@ -3,14 +3,16 @@
 //! All are the product of a left matrix, whose words are repeated across a vector, and a right
 //! one, whose columns lie along the vector: so sums run side by side, each in the plain kernel's
 //! order. In [`planes`] the left holds the weights and the right the image. In [`rows`] it is the
-//! other way round.
+//! other way round. Only [`depthwise`] has no use for matrices.
 
+mod depthwise;
 mod numbers;
 mod planes;
 mod rows;
 mod staging;
 mod tile;
 
+use self::depthwise::Depthwise;
 use self::numbers::{Format, Numbers};
 use super::{Helper, Kernel, Site};
 use crate::DataType;
@@ -35,9 +37,6 @@ pub const HELPER: Helper = Helper {
 
 /// A way to compute a convolution on bytes or on `f32`s.
 trait Method: Send {
-    /// About how many cycles it takes.
-    fn work(&self) -> usize;
-
     /// Takes the weights for the next runs, or returns `false` if it cannot.
     fn set_weights(&mut self, weights: &[u8]) -> bool;
 
@@ -55,6 +54,9 @@ fn prepare(site: &Site) -> Option<Kernel> {
     let mut method: Box<dyn Method> =
         match has_rows && is_pointwise(&convolution) && convolution.groups() == 1 {
             true => Box::new(rows::Rows::new(convolution, numbers, site.tuning)),
+            false if Depthwise::suits(&convolution) => {
+                Box::new(Depthwise::new(convolution, numbers, site.tuning))
+            }
             false => Box::new(planes::Planes::new(convolution, numbers, site.tuning)?),
         };
     let constant = site.constants.get(1);
@@ -64,7 +66,7 @@ fn prepare(site: &Site) -> Option<Kernel> {
         return None;
     }
     let is_constant = constant.is_some();
-    Some(Kernel::partial(method.work(), move |inputs, output| {
+    Some(Kernel::Compute(Box::new(move |inputs, output| {
         if !is_constant && !as_factors(&inputs[1], is_float, |bytes| method.set_weights(bytes)) {
             return false;
         }
@@ -72,7 +74,7 @@ fn prepare(site: &Site) -> Option<Kernel> {
             run(&mut *method, input, is_float, output)
         });
         true
-    }))
+    })))
 }
 
 /// Lends the bytes that are multiplied: those of `f32`s if the sums are floats.

@@ -8,10 +8,9 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::super::vector::{WIDEST, has_byte_dot};
-use super::super::{Site, Tuning};
+use super::super::vector::{ROUNDER, WIDE_ROUNDER, WIDEST, has_byte_dot};
+use super::super::{Site, Tuning, Unsigned};
 use super::positions;
-use crate::DataType;
 use crate::kernel::TensorInfo;
 use crate::ops::{Convolution, Rescale, float_bias};
 
@@ -23,15 +22,6 @@ pub enum Format {
     Pairs = 2,
     /// Four bytes: signed on the left, unsigned on the right.
     Quads = 4,
-}
-
-/// An 8-bit tensor, seen as unsigned.
-#[derive(Clone, Copy, Default)]
-pub struct Unsigned {
-    /// What turns its elements into unsigned ones, by exclusive or.
-    pub flip: u8,
-    /// The unsigned element that stands for zero.
-    pub zero: u8,
 }
 
 pub struct Numbers {
@@ -67,28 +57,6 @@ impl Format {
             Self::Pairs => [value, 0, value, 0],
             Self::Quads => [value; 4],
         })
-    }
-}
-
-impl Unsigned {
-    pub fn of(info: &TensorInfo) -> Option<Self> {
-        let flip = match info.data_type {
-            DataType::Uint8 => 0,
-            DataType::Int8 => 0x80,
-            _ => return None,
-        };
-        let quantization = &info.quantization;
-        let zero_point = quantization.zero_point(0);
-        let zero = zero_point.checked_add(flip.into())?.try_into().ok()?;
-        let mut channels = 0..quantization.zero_points.len();
-        channels
-            .all(|channel| quantization.zero_point(channel) == zero_point)
-            .then_some(Self { flip, zero })
-    }
-
-    /// The greatest magnitude of an element less the zero point.
-    fn reach(self) -> u64 {
-        self.zero.max(u8::MAX - self.zero).into()
     }
 }
 
@@ -193,6 +161,34 @@ impl Numbers {
         offset.wrapping_sub(sum).wrapping_mul(right.zero.into())
     }
 
+    /// The results of these sums as `i8`s, still to be clamped. One fused multiply-add rounds the
+    /// exact product of a sum and its multiplier.
+    #[inline(always)]
+    pub fn rescale<S: Simd, const V: usize>(
+        &self,
+        mut sums: [S::i32s; V],
+        multipliers: [S::f32s; V],
+        are_narrow: bool,
+    ) -> [S::i32s; V] {
+        let zero_point = i32::from(self.output.zero) - 128;
+        if are_narrow {
+            for (sums, multipliers) in sums.iter_mut().zip(multipliers) {
+                let rounded = sums
+                    .to_float::<S::f32s>()
+                    .mul_add_precise(multipliers, ROUNDER);
+                *sums =
+                    rounded.bitcast::<S::i32s>() + (zero_point - ROUNDER.to_bits().cast_signed());
+            }
+            return sums;
+        }
+        for (sums, multipliers) in sums.iter_mut().zip(multipliers) {
+            let (wide, multipliers) = (sums.widen(), multipliers.widen());
+            let low = round_wide::<S>(wide.0, multipliers.0);
+            *sums = low.narrow(round_wide::<S>(wide.1, multipliers.1)) + zero_point;
+        }
+        sums
+    }
+
     /// Packs `factors`, made unsigned and less `centre`, and returns the sum of what it packed.
     #[inline(always)]
     pub fn pack<S: Simd>(
@@ -232,4 +228,16 @@ impl Numbers {
         let centres = i32::from(centre).wrapping_mul(factors.len() as i32);
         factors.iter().fold(0, add).wrapping_sub(centres)
     }
+}
+
+/// The rounded products, clamped to a range that is still far outside that of a byte.
+#[inline(always)]
+fn round_wide<S: Simd>(sums: S::i64s, multipliers: S::f64s) -> S::i64s {
+    let rounded = sums
+        .to_float::<S::f64s>()
+        .mul_add_precise(multipliers, WIDE_ROUNDER);
+    rounded
+        .max(WIDE_ROUNDER - 1024.0)
+        .min(WIDE_ROUNDER + 1024.0)
+        .bitcast()
 }

@@ -165,10 +165,6 @@ impl Planes {
 }
 
 impl Method for Planes {
-    fn work(&self) -> usize {
-        self.item_work * self.convolution.output.shape[4]
-    }
-
     fn set_weights(&mut self, weights: &[u8]) -> bool {
         if self.numbers.format != Format::Floats {
             self.pack(

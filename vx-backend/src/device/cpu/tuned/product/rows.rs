@@ -5,10 +5,10 @@ use std::borrow::Cow;
 
 use fearless_simd::dispatch;
 
-use super::super::Tuning;
 use super::super::tuning::{Block, for_each_block};
 use super::super::vector::Aligned;
-use super::numbers::{Format, Numbers, Unsigned};
+use super::super::{Tuning, Unsigned};
+use super::numbers::{Format, Numbers};
 use super::tile::{Channels, Product};
 use super::{Method, positions};
 use crate::kernel::Strided;
@@ -97,10 +97,6 @@ impl Rows {
 }
 
 impl Method for Rows {
-    fn work(&self) -> usize {
-        self.batches.len() * self.item_work()
-    }
-
     fn set_weights(&mut self, weights: &[u8]) -> bool {
         let (numbers, view) = (&self.numbers, &self.convolution.weights);
         let (columns, steps, width) = (view.shape[4], self.steps.len(), self.tuning.vector_bytes());

@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::super::Tuning;
 use super::super::gather::{Gather, PADDING};
 use super::super::vector::{WIDEST, load};
-use super::numbers::{Format, Unsigned};
+use super::super::{Tuning, Unsigned};
+use super::numbers::Format;
 use super::{is_pointwise, positions};
 use crate::kernel::Window;
 use crate::ops::Convolution;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::super::vector::{ROUNDER, WIDE_ROUNDER, WIDEST, dot, narrow, store};
+use super::super::vector::{WIDEST, dot, narrow, store};
 use super::numbers::{Format, Numbers};
 
 /// The most vectors across a tile. Its columns are as many as a vector has bytes.
@@ -215,7 +215,6 @@ impl Stripe<'_> {
         }
     }
 
-    /// One fused multiply-add rounds the exact product of a sum and its multiplier.
     #[inline(always)]
     fn rescale<S: Simd, const V: usize>(
         &self,
@@ -245,39 +244,15 @@ impl Stripe<'_> {
                 are_narrow,
             ),
         };
-        let zero_point = i32::from(numbers.output.zero) - 128;
-        let mut steps = [sums[0]; VECTORS];
+        let mut factors = [float::<S>(multipliers[0]); V];
         for vector in 0..V {
-            let multipliers = float::<S>(multipliers[vector]);
-            steps[vector] = if are_narrow {
-                let rounded = sums[vector]
-                    .to_float::<S::f32s>()
-                    .mul_add_precise(multipliers, ROUNDER);
-                rounded.bitcast::<S::i32s>() + (zero_point - ROUNDER.to_bits().cast_signed())
-            } else {
-                let (sums, multipliers) = (sums[vector].widen(), multipliers.widen());
-                let (low, high) = (
-                    round_wide::<S>(sums.0, multipliers.0),
-                    round_wide::<S>(sums.1, multipliers.1),
-                );
-                low.narrow(high) + zero_point
-            };
+            factors[vector] = float::<S>(multipliers[vector]);
         }
+        let mut steps = [sums[0]; VECTORS];
+        steps[..V].copy_from_slice(&numbers.rescale::<S, V>(sums, factors, are_narrow));
         let results = narrow::<S>(steps) ^ (numbers.output.flip ^ 0x80);
         store(simd, results, &mut target[self.columns.clone()]);
     }
-}
-
-/// The rounded products, clamped to a range that is still far outside that of a byte.
-#[inline(always)]
-fn round_wide<S: Simd>(sums: S::i64s, multipliers: S::f64s) -> S::i64s {
-    let rounded = sums
-        .to_float::<S::f64s>()
-        .mul_add_precise(multipliers, WIDE_ROUNDER);
-    rounded
-        .max(WIDE_ROUNDER - 1024.0)
-        .min(WIDE_ROUNDER + 1024.0)
-        .bitcast()
 }
 
 #[inline(always)]

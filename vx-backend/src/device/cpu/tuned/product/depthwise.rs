@@ -1,0 +1,378 @@
+//! Convolutions in which each filter reads one channel, so that staging for a product would cost
+//! more than the product.
+//!
+//! A band of rows is padded and then taken for one long row. What a tap sees from all positions is
+//! a stretch of it, and the results that fall between the rows are dropped. Integers are widened to
+//! 16 bits, where each word holds two neighbouring taps of every other position.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::super::Tuning;
+use super::super::tuning::{Block, for_each_block};
+use super::super::vector::{WIDEST, narrow, with_scratch};
+use super::Method;
+use super::numbers::{Format, Numbers};
+use crate::kernel::loops::map_into;
+use crate::kernel::{Window, copy_rows};
+use crate::ops::Convolution;
+
+/// The vectors of sums in a tile.
+const VECTORS: usize = 4;
+/// The most filters for each channel. With more, they share the cost of staging for a product.
+const FILTERS: usize = 2;
+
+pub struct Depthwise {
+    convolution: Convolution,
+    numbers: Numbers,
+    tuning: Tuning,
+    /// The positions in a row, with those that are dropped.
+    pitch: usize,
+    /// The rows of the output in a band, and those of each phase of its input. A phase holds the
+    /// rows that leave the same remainder by the stride.
+    band: usize,
+    phase_rows: usize,
+    /// For each step, its first tap and the element of the padded band that it starts at.
+    steps: Vec<([usize; 2], usize)>,
+    /// A word for each step of each filter.
+    filters: Vec<i32>,
+}
+
+impl Depthwise {
+    pub fn suits(convolution: &Convolution) -> bool {
+        let [across, down, deep] = convolution.windows;
+        let is_compact = |window: Window| {
+            (window.size - 1) * window.dilation <= 4 * window.output * window.stride
+        };
+        convolution.group_inputs() == 1
+            && convolution.outputs() <= FILTERS * convolution.groups()
+            && !convolution.transposed
+            && [convolution.input.strides[0], convolution.output.strides[0]] == [1, 1]
+            && (deep.input, deep.size, deep.output, deep.pad[0]) == (1, 1, 1, 0)
+            && across.stride <= 2
+            && down.stride <= 4
+            && is_compact(across)
+            && is_compact(down)
+    }
+
+    pub fn new(convolution: Convolution, numbers: Numbers, tuning: Tuning) -> Self {
+        let [across, down, _] = convolution.windows;
+        let halo = |window: Window| (window.size - 1) * window.dilation / window.stride;
+        let pitch = across.output + halo(across);
+        let row = pitch * across.stride;
+        let fitting = tuning.cache / (3 * numbers.format.size() * row * down.stride);
+        let band = down
+            .output
+            .div_ceil(down.output.div_ceil(fitting.max(4 * halo(down)).max(1)));
+        let phase_rows = band + halo(down);
+        let taps_in_word = if numbers.format != Format::Floats && across.dilation == 1 {
+            2
+        } else {
+            1
+        };
+        let mut steps = Vec::new();
+        for y in 0..down.size {
+            let shift = y * down.dilation;
+            let start = (shift % down.stride * phase_rows + shift / down.stride) * row;
+            let columns = (0..across.size).step_by(taps_in_word);
+            steps.extend(columns.map(|x| ([x, y], start + x * across.dilation)));
+        }
+        Self {
+            convolution,
+            numbers,
+            tuning,
+            pitch,
+            band,
+            phase_rows,
+            steps,
+            filters: Vec::new(),
+        }
+    }
+
+    /// The elements of a padded band, and its results with room for a whole tile.
+    fn sizes(&self) -> [usize; 2] {
+        let [across, down, _] = self.convolution.windows;
+        let padded = self.pitch * across.stride * self.phase_rows * down.stride;
+        [
+            padded,
+            (self.pitch * self.band).next_multiple_of(self.tuning.vector_bytes()),
+        ]
+    }
+
+    fn write(&self, input: &[u8], mut block: Block) {
+        let (width, size) = (
+            self.convolution.windows[0].output,
+            self.numbers.format.size(),
+        );
+        let [padded, results] = self.sizes();
+        // Several channels go through each stage together, so that no load waits for a store.
+        let abreast = (self.tuning.cache / (4 * size * padded)).clamp(1, block.rows.len());
+        let room = (abreast * padded + 4 * WIDEST).next_multiple_of(WIDEST);
+        let lengths = [room * size, room * size.max(2), abreast * results * size];
+        with_scratch(lengths.iter().sum(), |scratch: &mut [u8]| {
+            let (bands, rest) = scratch.split_at_mut(lengths[0]);
+            let (factors, all_results) = rest.split_at_mut(lengths[1]);
+            let (top, bottom) = (block.columns.start / width, block.columns.end / width);
+            for first_row in (top..bottom).step_by(self.band) {
+                let rows = self.band.min(bottom - first_row);
+                bands.fill(self.numbers.input.zero ^ self.numbers.input.flip);
+                for (number, planes) in block.rows.chunks_mut(abreast).enumerate() {
+                    let first = block.first_row + number * abreast;
+                    self.pad(input, first..first + planes.len(), first_row, bands);
+                    let (channels, count) = (first..first + planes.len(), rows * self.pitch);
+                    dispatch!(self.tuning.level, simd => self.filter(simd, bands, factors, channels, count, all_results));
+                    for (plane, results) in
+                        planes.iter_mut().zip(all_results.chunks(results * size))
+                    {
+                        let target = &mut plane[(first_row - top) * width * size..];
+                        let len = width * size;
+                        copy_rows(results, self.pitch * size, target, len, [len, rows]);
+                    }
+                }
+            }
+        });
+    }
+
+    /// Copies what the band from `first_row` on reads of the input of each of these filters.
+    fn pad(&self, input: &[u8], filters: Range<usize>, first_row: usize, bands: &mut [u8]) {
+        let ([across, down, _], size) = (self.convolution.windows, self.numbers.format.size());
+        let (row, padded) = (self.pitch * across.stride, self.sizes()[0]);
+        let columns = across.input.min(row.saturating_sub(across.pad[0]));
+        let is_shared = self.convolution.outputs() > self.convolution.groups();
+        for phase in 0..down.stride {
+            let top = first_row * down.stride + phase;
+            let rows_before = |end: usize| {
+                end.saturating_sub(top)
+                    .div_ceil(down.stride)
+                    .min(self.phase_rows)
+            };
+            let rows = rows_before(down.pad[0])..rows_before(down.pad[0] + down.input);
+            if rows.is_empty() || columns == 0 {
+                continue;
+            }
+            let from = (top + rows.start * down.stride - down.pad[0]) * across.input;
+            let to = (phase * self.phase_rows + rows.start) * row + across.pad[0];
+            for (place, filter) in filters.clone().enumerate() {
+                let channel = if is_shared { filter / FILTERS } else { filter };
+                copy_rows(
+                    &input[(channel * across.input * down.input + from) * size..],
+                    down.stride * across.input * size,
+                    &mut bands[(place * padded + to) * size..],
+                    row * size,
+                    [columns * size, rows.len()],
+                );
+            }
+        }
+    }
+
+    /// Writes at least `count` results for each of these filters, from its band.
+    #[inline(always)]
+    fn filter<S: Simd>(
+        &self,
+        simd: S,
+        bands: &[u8],
+        factors: &mut [u8],
+        filters: Range<usize>,
+        count: usize,
+        results: &mut [u8],
+    ) {
+        let (numbers, [padded, room]) = (&self.numbers, self.sizes());
+        let (is_strided, width) = (self.convolution.windows[0].stride == 2, S::u8s::LEN);
+        let (size, used) = (numbers.format.size(), filters.len() * padded);
+        let half = factors.len() / 2;
+        if numbers.format != Format::Floats {
+            let input = numbers.input;
+            map_into(
+                &bands[..used],
+                bytemuck::cast_slice_mut(factors),
+                move |byte| input.steps(byte) as i16,
+            );
+        } else if is_strided {
+            let (even, odd) = factors.split_at_mut(half);
+            let targets = even
+                .chunks_exact_mut(width)
+                .zip(odd.chunks_exact_mut(width));
+            for (pair, (even, odd)) in bands
+                .chunks_exact(2 * width)
+                .zip(targets)
+                .take((2 * used).div_ceil(width))
+            {
+                let (low, high) = vector(simd, pair, 0).deinterleave(vector(simd, pair, width));
+                low.to_bytes().store_slice(even);
+                high.to_bytes().store_slice(odd);
+            }
+        }
+        for (place, (channel, results)) in filters
+            .zip(results.chunks_exact_mut(room * size))
+            .enumerate()
+        {
+            let words = &self.filters[channel * self.steps.len()..][..self.steps.len()];
+            let tiles = results
+                .chunks_exact_mut(width * size)
+                .take(count.div_ceil(width));
+            let start = place * padded;
+            match (numbers.format, is_strided) {
+                (Format::Floats, false) => self.floats(
+                    simd,
+                    channel,
+                    words,
+                    &bands[4 * start..],
+                    |at| 4 * at,
+                    tiles,
+                ),
+                (Format::Floats, true) => self.floats(
+                    simd,
+                    channel,
+                    words,
+                    &factors[2 * start..],
+                    |at| at % 2 * half + at / 2 * 4,
+                    tiles,
+                ),
+                (_, false) => {
+                    self.integers::<S, 1>(simd, channel, words, &factors[2 * start..], tiles)
+                }
+                (_, true) => {
+                    self.integers::<S, 2>(simd, channel, words, &factors[2 * start..], tiles)
+                }
+            }
+        }
+    }
+
+    /// `place` tells at which byte of `factors` an element of the band is.
+    #[inline(always)]
+    fn floats<'a, S: Simd>(
+        &self,
+        simd: S,
+        channel: usize,
+        words: &[i32],
+        factors: &[u8],
+        place: impl Fn(usize) -> usize,
+        tiles: impl Iterator<Item = &'a mut [u8]>,
+    ) {
+        let (width, bias) = (
+            S::u8s::LEN,
+            f32::from_bits(self.numbers.bias[channel].cast_unsigned()),
+        );
+        for (tile, results) in tiles.enumerate() {
+            let (factors, mut sums) = (
+                &factors[tile * VECTORS * width..],
+                [S::f32s::splat(simd, 0.0); VECTORS],
+            );
+            for (&(_, start), &word) in self.steps.iter().zip(words) {
+                let factors = &factors[place(start)..][..VECTORS * width];
+                let weight = S::i32s::splat(simd, word).bitcast::<S::f32s>();
+                for (number, sum) in sums.iter_mut().enumerate() {
+                    *sum = vector(simd, factors, number * width)
+                        .bitcast::<S::f32s>()
+                        .mul_add_precise(weight, *sum);
+                }
+            }
+            for (sum, results) in sums
+                .iter()
+                .zip(results[..VECTORS * width].chunks_exact_mut(width))
+            {
+                (*sum + bias).to_bytes().store_slice(results);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn integers<'a, S: Simd, const STRIDE: usize>(
+        &self,
+        simd: S,
+        channel: usize,
+        words: &[i32],
+        factors: &[u8],
+        tiles: impl Iterator<Item = &'a mut [u8]>,
+    ) {
+        let (numbers, width) = (&self.numbers, S::u8s::LEN);
+        let places = match STRIDE {
+            // The even positions, and then the odd ones.
+            1 => [0, width, 2, width + 2],
+            _ => [0, width, 2 * width, 3 * width],
+        };
+        let (bias, multiplier) = (
+            S::i32s::splat(simd, numbers.bias[channel]),
+            numbers.multipliers[channel],
+        );
+        let (multipliers, is_narrow) = (
+            S::f32s::splat(simd, multiplier),
+            numbers.narrow.contains(&multiplier.to_bits()),
+        );
+        for (tile, results) in tiles.enumerate() {
+            let (factors, mut sums) = (&factors[tile * 2 * STRIDE * width..], [bias; VECTORS]);
+            for (&(_, start), &word) in self.steps.iter().zip(words) {
+                let factors = &factors[2 * start..][..places[VECTORS - 1] + width];
+                let weights = S::i32s::splat(simd, word).bitcast::<S::i16s>();
+                for (sum, place) in sums.iter_mut().zip(places) {
+                    *sum += vector(simd, factors, place)
+                        .bitcast::<S::i16s>()
+                        .pairwise_dot_product(weights);
+                }
+            }
+            let [a, b, c, d] =
+                numbers.rescale::<S, VECTORS>(sums, [multipliers; VECTORS], is_narrow);
+            let bytes = match STRIDE {
+                1 => {
+                    let (low, high) = a.saturating_narrow(b).interleave(c.saturating_narrow(d));
+                    low.saturating_narrow(high).bitcast()
+                }
+                _ => narrow::<S>([a, b, c, d]),
+            };
+            (bytes ^ (numbers.output.flip ^ 0x80)).store_slice(results);
+        }
+    }
+}
+
+#[inline(always)]
+fn vector<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::i32s {
+    S::u8s::from_slice(simd, &bytes[at..at + S::u8s::LEN]).bitcast()
+}
+
+impl Method for Depthwise {
+    fn set_weights(&mut self, weights: &[u8]) -> bool {
+        let (numbers, view) = (&self.numbers, &self.convolution.weights);
+        let across = self.convolution.windows[0];
+        let [right, down, next] = [0, 1, 4].map(|axis| view.strides[axis] as usize);
+        self.filters.clear();
+        for filter in 0..self.convolution.outputs() {
+            self.filters.extend(self.steps.iter().map(|&([x, y], _)| {
+                let at = filter * next + y * down + x * right;
+                if numbers.format == Format::Floats {
+                    return bytemuck::cast_slice(weights)[at];
+                }
+                let weight = |at: usize| numbers.weights.steps(weights[at]) as i16;
+                let has_second = across.dilation == 1 && x + 1 < across.size;
+                bytemuck::cast::<_, i32>([
+                    weight(at),
+                    if has_second { weight(at + right) } else { 0 },
+                ])
+            }));
+        }
+        // Padding is multiplied here and skipped by the plain kernel, which only infinity and NaN show.
+        numbers.format != Format::Floats
+            || bytemuck::cast_slice::<_, f32>(weights)
+                .iter()
+                .all(|weight| weight.is_finite())
+    }
+
+    fn run(&mut self, input: &[u8], output: &mut [u8]) {
+        let ([across, down, _], size) = (self.convolution.windows, self.numbers.format.size());
+        let (channels, columns) = (self.convolution.outputs(), across.output * down.output);
+        let parts = self
+            .tuning
+            .parts(channels * (columns * (self.steps.len() + 4) / 8 + 80));
+        // Threads that keep to their own positions find more of the input in their own cache.
+        let block = match down.output >= 8 * parts {
+            true => [channels, down.output.div_ceil(parts) * across.output],
+            false => [channels.div_ceil(parts), columns],
+        };
+        let items = input.chunks(self.convolution.groups() * across.input * down.input * size);
+        for (input, output) in items.zip(output.chunks_exact_mut(channels * columns * size)) {
+            for_each_block(output, [columns, size], block, &|block| {
+                self.write(input, block)
+            });
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The place of the least or the greatest value along an axis that is not the innermost, as across
+//! the classes of each pixel: neighbouring lanes are searched side by side.
+
+use bytemuck::Pod;
+
+use super::{Helper, Kernel, Site, Unsigned};
+use crate::DataType;
+use crate::kernel::Output;
+use crate::kernel::loops::{map_into, vectorized};
+use crate::ops::{ArgMax, ArgMin};
+
+pub const HELPER: Helper = Helper {
+    name: "rank",
+    operations: &["ArgMin", "ArgMax"],
+    prepare,
+};
+
+/// The fewest and the most lanes that are searched together.
+const ABREAST: [usize; 2] = [8, 1024];
+
+fn prepare(site: &Site) -> Option<Kernel> {
+    let least = site.parameters::<ArgMin>().map(|op| op.axis);
+    let axis = least.or(site.parameters::<ArgMax>().map(|op| op.axis))?;
+    let (input, info) = (site.input(0), site.output().unscaled());
+    let [inside, len, _] = input.around(input.axis(axis).ok()?);
+    let is_ordered = !input.quantization.is_per_channel() && input.quantization.scale(0) > 0.0;
+    if inside < ABREAST[0] || len > 1 << f32::MANTISSA_DIGITS || !is_ordered {
+        return None;
+    }
+    let flip = match input.data_type {
+        DataType::Float32 => None,
+        _ => Some(Unsigned::of(input)?.flip),
+    };
+    let (sign, reversal) = if least.is_some() {
+        (-1.0, u8::MAX)
+    } else {
+        (1.0, 0)
+    };
+    let (tuning, work, size) = (site.tuning, input.count() / 3, info.element_size());
+    Some(Kernel::new(move |inputs, output| {
+        let input = &inputs[0];
+        tuning.for_each_part(work, output.bytes, size, &|start, bytes| {
+            let (first, output) = (start / size, &mut Output { info: &info, bytes });
+            match flip {
+                Some(flip) => {
+                    let key = move |byte: u8| f32::from(byte ^ flip ^ reversal);
+                    search(input.bytes, key, [inside, len], first, output);
+                }
+                None => search(
+                    input.elements(),
+                    move |value: f32| value * sign,
+                    [inside, len],
+                    first,
+                    output,
+                ),
+            }
+        });
+    }))
+}
+
+/// Writes the index of the greatest `key` of each lane from the `first` on.
+fn search<T: Pod>(
+    elements: &[T],
+    key: impl Fn(T) -> f32 + Copy,
+    [inside, len]: [usize; 2],
+    first: usize,
+    output: &mut Output,
+) {
+    let (count, mut done) = (output.bytes.len() / output.element_size(), 0);
+    let (mut best, mut indices) = ([0.0; ABREAST[1]], [0.0; ABREAST[1]]);
+    while done < count {
+        let (outer, inner) = ((first + done) / inside, (first + done) % inside);
+        let lanes = (count - done).min(inside - inner).min(ABREAST[1]);
+        let (best, indices) = (&mut best[..lanes], &mut indices[..lanes]);
+        let row = |index: usize| &elements[(outer * len + index) * inside + inner..][..lanes];
+        map_into(row(0), best, key);
+        indices.fill(0.0);
+        for index in 1..len {
+            vectorized(
+                #[inline(always)]
+                || challenge(row(index), key, index as f32, best, indices),
+            );
+        }
+        output.write(done, indices);
+        done += lanes;
+    }
+}
+
+#[inline(always)]
+fn challenge<T: Pod>(
+    row: &[T],
+    key: impl Fn(T) -> f32,
+    index: f32,
+    best: &mut [f32],
+    indices: &mut [f32],
+) {
+    for ((best, winner), &element) in best.iter_mut().zip(indices).zip(row) {
+        let value = key(element);
+        let wins = ((value > *best) | value.is_nan()) & !best.is_nan();
+        // Without a branch, which would become a slow masked store.
+        let mask = u32::from(wins).wrapping_neg();
+        let pick = |new: f32, old: f32| {
+            f32::from_bits(old.to_bits() ^ (old.to_bits() ^ new.to_bits()) & mask)
+        };
+        (*best, *winner) = (pick(value, *best), pick(index, *winner));
+    }
+}
