@@ -1,6 +1,7 @@
 //! One operation, its inputs, and the outputs that a naive formula gives.
 
 use fastrand::Rng;
+use vx_backend::model::Plan;
 use vx_backend::{Context, DataType, Graph, Op, Result, Tensor, TensorAttribute, TensorSpec, ops};
 
 use crate::Array;
@@ -216,6 +217,18 @@ impl Problem {
         let Built { graph, outputs } = self.build(context)?;
         graph.run()?;
         outputs.iter().map(Tensor::to_bytes).collect()
+    }
+
+    /// The shapes that its outputs get when they are transient.
+    pub fn inferred_shapes(&self) -> Result<Vec<Vec<u32>>> {
+        let Built { graph, outputs } = self.build(&Context::on("cpu")?)?;
+        let mut model = graph.model();
+        for output in &outputs {
+            model[output.id()].spec.attribute = TensorAttribute::Transient;
+        }
+        let model = Plan::new(model)?.model;
+        let shape = |output: &Tensor| model[output.id()].spec.shape.clone();
+        Ok(outputs.iter().map(shape).collect())
     }
 
     /// Describes the first value of `outputs` that is not a right rounding of the answer.

@@ -15,7 +15,6 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use vx_backend::device::npu::{Npu, Settings};
 use vx_backend::{Context, DataType, QuantType};
@@ -113,7 +112,6 @@ fn simulator(stream: usize, infers_layouts: bool) -> Context {
     let settings = Settings {
         stream,
         infers_layouts,
-        timeout: Duration::from_secs(120),
         ..Settings::from_environment().unwrap()
     };
     let npu = Npu::open(settings).unwrap_or_else(|error| panic!("{error}"));

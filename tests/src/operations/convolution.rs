@@ -172,7 +172,12 @@ impl Layer {
         let is_strided = self.axes.iter().any(|axis| axis.stride > 1);
         let is_shifted = self.padding == PadType::Same && self.axes[0].pad[0] > 0;
         let is_split = kind.starts_with("Grouped") && self.groups > 1 && self.batch > 1;
+        let has_wide_bias = data_type == DataType::Int16 && problem.inputs.len() > 2;
         problem
+            .driver_fault(
+                has_wide_bias && self.layouts != [DataLayout::WHCN, DataLayout::WHIcOc],
+                "LayoutInference copies an int64 bias into a buffer of an eighth of its size, and can crash",
+            )
             .driver_fault(
                 kind == "Conv1d" && is_shifted,
                 "SAME does not pad the start, which shifts the output",

@@ -302,12 +302,23 @@ fn max_pool3d(rng: &mut Rng) -> Problem {
 }
 
 fn argmax_in_window(rng: &mut Rng) -> Problem {
-    let scene = tiled_scene(rng);
+    let is_tiled = rng.bool();
+    let (scene, padding, round_type) = match is_tiled {
+        true => (tiled_scene(rng), pick(rng, PADDINGS), RoundType::Floor),
+        false => indexed_scene(rng, INDEXED),
+    };
     let op = ops::MaxpoolWithArgmax {
-        padding: pick(rng, PADDINGS),
-        ..Default::default()
+        padding,
+        ksize: scene.ksize(),
+        stride: scene.stride(),
+        round_type,
+        layout: DataLayout::WHCN,
     };
     Problem::new(op)
+        .driver_unsupported(
+            !is_tiled,
+            "its kernels are for windows of 2 x 2 that tile the input",
+        )
         .output(scene.pool(PoolType::Max))
         .output(scene.winning_taps())
         .input(scene.input)

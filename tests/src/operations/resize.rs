@@ -151,7 +151,15 @@ fn resize_1d(rng: &mut Rng) -> Problem {
 
 fn spatial_transformer(rng: &mut Rng) -> Problem {
     let ([w, h, width, height], c) = ([(); 4].map(|()| rng.usize(2..=6)), rng.usize(1..=3));
-    let data_type = pick(rng, &[DataType::Float16, DataType::Uint8, DataType::Int8]);
+    let data_type = pick(
+        rng,
+        &[
+            DataType::Float16,
+            DataType::Uint8,
+            DataType::Int8,
+            DataType::Int16,
+        ],
+    );
     let input = Array::random(rng, &[w, h, c, 1], data_type, -4.0..=4.0);
     let reach = pick(rng, &[0.3, 1.0]);
     let theta = Array::random(rng, &[6, 1], data_type, -reach..=reach);

@@ -132,6 +132,36 @@ fn constants_are_fixed_by_compiling_and_later_operations_never_run() {
 }
 
 #[test]
+fn a_variable_carries_a_recurrent_state_from_run_to_run() {
+    let recording = Recording::of(|context| {
+        let graph = context.create_graph();
+        let [input, weights, recurrent_weights, state, output] = [
+            (Input, 1.0),
+            (Constant, 0.5),
+            (Constant, -2.0),
+            (Variable, 0.0),
+            (Output, 0.0f32),
+        ]
+        .map(|(role, value)| {
+            let spec = TensorSpec::new(DataType::Float32, [1, 1], role);
+            graph.create_tensor_from(&spec, &[value]).unwrap()
+        });
+        let no_bias = graph.create_tensor_placeholder();
+        graph.create_operation(ops::RNNCell::default()).bind(
+            &[&input, &weights, &no_bias, &state, &recurrent_weights],
+            &[&output, &state],
+        )?;
+        (0..3).try_for_each(|_| graph.run().and_then(|()| output.to_bytes().map(drop)))
+    });
+    let (reads, mut state) = (recording.play_both().unwrap(), 0.0f32);
+    assert_eq!(reads.len(), 3);
+    for read in reads {
+        state = (0.5 - 2.0 * state).tanh();
+        assert!((bytemuck::pod_read_unaligned::<f32>(&read) - state).abs() < 1e-6);
+    }
+}
+
+#[test]
 fn a_trace_runs_the_binary_that_it_builds() {
     let (recording, result) = Recording::returning(|context| {
         let binary = sum(context).0.compile_to_binary().unwrap();
@@ -170,6 +200,7 @@ fn a_binary_from_outside_is_stored_whole() {
 
 #[test]
 fn a_binary_that_does_not_fit_is_refused() {
+    assert!(cpu().create_graph().compile_to_binary().is_err());
     let binary = sum(&cpu()).0.compile_to_binary().unwrap();
     let error = run_binary(&cpu(), binary.clone(), DataType::Int32).unwrap_err();
     assert!(error.to_string().contains("input 0 is int32"), "{error}");

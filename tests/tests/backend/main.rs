@@ -1,11 +1,13 @@
 //! The API and the operations of `vx-backend`.
 
+mod calls;
 mod catalog;
 mod constructors;
 mod graph;
 mod layouts;
 mod movement;
 mod operations;
+mod parameters;
 mod registry;
 mod rounding;
 mod shared_memory;

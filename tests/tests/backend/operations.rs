@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use vx_backend::model::Plan;
 use vx_backend::{Context, Signature, TensorAttribute, registry};
 use vxtrace_tests::operations::{pick, problems};
 use vxtrace_tests::sample::Recording;
@@ -65,24 +64,10 @@ fn recording_and_parsing_keep_every_bit() {
 #[test]
 fn transient_outputs_get_the_expected_shapes() {
     for_all(20, |_, problem| {
-        let built = problem.build(&cpu()).unwrap();
-        let mut model = built.graph.model();
-        built
-            .outputs
-            .iter()
-            .for_each(|output| model[output.id()].spec.attribute = TensorAttribute::Transient);
-        let plan = match Plan::new(model) {
-            Ok(plan) => plan,
-            Err(error) => return Some(error.to_string()),
-        };
-        let shapes = built
-            .outputs
-            .iter()
-            .map(|output| (plan.model[output.id()].spec.shape.clone(), output.shape()));
-        let wrong = shapes
-            .into_iter()
-            .find(|(inferred, expected)| inferred != expected);
-        wrong.map(|(inferred, expected)| format!("inferred {inferred:?}, expected {expected:?}"))
+        let outputs = problem.outputs.iter().flatten();
+        let expected = outputs.map(|array| array.spec(TensorAttribute::Output).shape);
+        let inferred = problem.inferred_shapes();
+        (inferred != Ok(expected.collect())).then(|| format!("inferred {inferred:?}"))
     });
 }
 

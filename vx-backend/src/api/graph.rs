@@ -204,10 +204,12 @@ impl Graph {
     /// ```
     #[traced(variable = "nbg", effect = Reads)]
     pub fn compile_to_binary(&self) -> Result<Bytes> {
-        self.shared
-            .context
-            .device
-            .compile_to_binary(&self.state().model)
+        let model = &self.state().model;
+        ensure!(
+            !model.operations.is_empty(),
+            "a graph with no operations cannot be compiled to a binary"
+        );
+        self.shared.context.device.compile_to_binary(model)
     }
 
     /// Computes the outputs from the inputs, after compiling the graph if that is still to do.

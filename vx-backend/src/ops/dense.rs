@@ -18,14 +18,14 @@ pub(super) const OPERATIONS: &[Entry] = &[
 pub struct FullyConnected {
     /// The last of the input's dimensions that make up a row.
     pub axis: u32,
-    /// The number of outputs. `cpu` takes it from the weights; the driver needs it when the
-    /// output is transient.
+    /// The number of outputs, or 0. It counts only for a transient output, which the driver
+    /// cannot shape without it.
     pub weights: u32,
 }
 convolves!(FullyConnected, WEIGHTED);
 
 impl Convolves for FullyConnected {
-    fn convolution(&self, inputs: &Specs, _: &[usize]) -> Result<Convolution> {
+    fn convolution(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {
         let (input, weights) = (&inputs[0], &inputs[1]);
         let (row, rest) = input.shape.split_at(input.axis(self.axis)? + 1);
         let (depth, rows) = (row.iter().product(), rest.iter().product());
@@ -36,11 +36,12 @@ impl Convolves for FullyConnected {
             weights.count() / columns,
             self.axis
         );
-        Ok(product(
+        product(
             Strided::dense(&[depth, rows]),
             Strided::dense(&[depth, columns]),
             [&[columns], rest].concat(),
-        ))
+        )
+        .stating("weights", self.weights.into(), declared)
     }
 }
 

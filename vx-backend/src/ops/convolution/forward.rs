@@ -9,7 +9,8 @@ use crate::{DataLayout, PadType, Result};
 
 /// Implements [`Convolves`] for a struct with the fields `padding`, `input_layout` and `kernel_layout`.
 macro_rules! forward {
-    ($name:ident, |$op:ident| $stride:expr, $dilation:expr, $pad:expr, $groups:expr) => {
+    ($name:ident, |$op:ident| $stride:expr, $dilation:expr, $pad:expr, $groups:expr
+        $(, stating $count:ident)?) => {
         convolves!($name, WEIGHTED.wrapping());
 
         impl Convolves for $name {
@@ -26,6 +27,7 @@ macro_rules! forward {
                     layouts: [self.input_layout, self.kernel_layout],
                 };
                 geometry.resolve(inputs, declared)
+                    $(?.stating(stringify!($count), self.$count.into(), declared))?
             }
         }
     };
@@ -115,7 +117,7 @@ forward!(
 #[traced(new(weights, padding, ksize, stride, dilation; multiplier, input_layout, kernel_layout))]
 #[traced(new(weights, padding, ksize, stride, dilation, pad; multiplier, input_layout, kernel_layout))]
 pub struct Conv3d {
-    /// The number of output channels. Ignored, as the driver takes it from the weights.
+    /// The number of output channels, or 0. As in the driver, it counts only for a transient output.
     pub weights: i32,
     /// How the borders are padded.
     pub padding: PadType,
@@ -143,7 +145,8 @@ forward!(
     |op| unsigned("stride", op.stride)?,
     unsigned("dilation", op.dilation)?,
     unsigned("pad", op.pad)?,
-    Groups::Multiplier(op.multiplier)
+    Groups::Multiplier(op.multiplier),
+    stating weights
 );
 
 fn unsigned<const N: usize>(name: &str, values: [i32; N]) -> Result<[u32; N]> {

@@ -38,6 +38,19 @@ pub(super) struct Geometry<'a> {
     pub layouts: [DataLayout; 2],
 }
 
+impl Convolution {
+    /// Checks a parameter that states the number of output channels, unless it is 0. The driver
+    /// reads it only to shape a transient output, for which `declared` is empty.
+    pub(crate) fn stating(self, name: &str, count: i64, declared: &[usize]) -> Result<Self> {
+        let channels = self.output.shape[3] as i64;
+        ensure!(
+            count == 0 || count == channels || !declared.is_empty(),
+            "{name} is {count}, which would shape its transient output, but the weights give {channels} channels"
+        );
+        Ok(self)
+    }
+}
+
 impl Geometry<'_> {
     /// The convolution of these operands. `declared` is the output's shape, or empty.
     pub fn resolve(&self, inputs: &Specs, declared: &[usize]) -> Result<Convolution> {

@@ -9,7 +9,8 @@ use crate::{DataLayout, PadType, Result};
 
 /// Implements [`Convolves`] for either of the two, which differ in the number of axes.
 macro_rules! transposed {
-    ($name:ident, |$op:ident| $stride:expr, $output_padding:expr) => {
+    ($name:ident, |$op:ident| $stride:expr, $output_padding:expr
+        $(, stating $count:ident)?) => {
         convolves!($name, WEIGHTED);
 
         impl Convolves for $name {
@@ -25,6 +26,7 @@ macro_rules! transposed {
                     layouts: [self.input_layout, self.kernel_layout],
                 };
                 geometry.resolve(inputs, declared)
+                    $(?.stating(stringify!($count), self.$count.into(), declared))?
             }
         }
     };
@@ -111,7 +113,7 @@ impl DeConv1d {
 #[traced(new(oc_count, pad_type, ksize, stride, output_padding; input_layout, kernel_layout))]
 #[traced(new(oc_count, pad_type, ksize, stride, output_padding, pad; group, input_layout, kernel_layout))]
 pub struct DeConv2d {
-    /// The number of output channels. `cpu` takes it from the weights.
+    /// The number of output channels, or 0. As in the driver, it counts only for a transient output.
     pub oc_count: i32,
     /// Ignored, as it is by the driver: only `pad` counts.
     pub pad_type: PadType,
@@ -134,4 +136,4 @@ pub struct DeConv2d {
     #[traced(default = DataLayout::WHIcOc)]
     pub kernel_layout: DataLayout,
 }
-transposed!(DeConv2d, |op| op.stride, op.output_padding);
+transposed!(DeConv2d, |op| op.stride, op.output_padding, stating oc_count);

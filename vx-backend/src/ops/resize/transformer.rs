@@ -88,7 +88,7 @@ impl Operator for SpatialTransformer {
     fn signature(&self) -> Signature {
         use DataType::*;
         Signature::new(&[Port::Required("input"), Port::Required("theta")])
-            .types(&[Float16, Int8, Uint8])
+            .types(&[Float16, Int8, Uint8, Int16])
     }
 
     fn infer(&self, inputs: &Specs, outputs: &Specs) -> Result<Vec<Shape>> {
