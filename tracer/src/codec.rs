@@ -22,8 +22,18 @@ fn configuration() -> impl Config {
 pub struct Malformed(String);
 
 /// Appends the encoding of `value` to `bytes`.
+#[inline]
 pub fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) {
-    bincode::serde::encode_into_std_write(value, bytes, configuration())
+    /// Unlike a stream, this lets each short write become a plain store.
+    struct Tail<'a>(&'a mut Vec<u8>);
+    impl bincode::enc::write::Writer for Tail<'_> {
+        #[inline(always)]
+        fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+            self.0.extend_from_slice(bytes);
+            Ok(())
+        }
+    }
+    bincode::serde::encode_into_writer(value, Tail(bytes), configuration())
         .expect("a vector takes every write");
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use crate::call::{Call, Note, Outcome, Variable};
 use crate::recorder::{Link, LiveVariable};
 use crate::schema::{Method, Type};
-use crate::{Error, Pending, Recorder, Tag, ToValue, Value, Writer, process};
+use crate::{Effect, Error, Pending, Recorder, Tag, ToValue, Value, Writer, process};
 
 thread_local! {
     /// Whether a traced call is running, so that the calls that it makes are not recorded.
@@ -33,8 +33,10 @@ pub enum Argument<'a> {
 pub struct Entered<'a> {
     recorder: Cow<'a, Recorder>,
     pending: Option<Pending>,
-    result: Option<Variable>,
+    result: Option<Box<Variable>>,
     returns: &'static Type,
+    /// Present for a call that is not timed.
+    ended_at: Option<u64>,
     location: &'static Location<'static>,
     _inside: Inside,
     _turn: Option<MutexGuard<'a, ()>>,
@@ -88,11 +90,23 @@ fn record_entry<'a>(
         link.map(Link::reference),
         Vec::with_capacity(arguments.len()),
     );
-    call.time = recorder.now();
+    let is_brief = is_brief(method, arguments);
+    call.time = match is_brief {
+        true => recorder.clock().roughly_now(),
+        false => recorder.clock().now(),
+    };
     let pending = recorder.write(|writer| {
         for argument in arguments {
-            call.arguments
-                .push(store(argument, writer, &recorder, location)?);
+            match argument {
+                Argument::Input(None) => call.arguments.push(Value::Null),
+                Argument::Input(Some(bytes)) => {
+                    writer.store(bytes, |data| call.arguments.push(Value::Data(data)))?
+                }
+                Argument::Output(len) => call.arguments.push(Value::Space(*len as u64)),
+                Argument::Value(given) => {
+                    (call.arguments).push(store(*given, writer, &recorder, location)?)
+                }
+            }
         }
         call.thread = recorder.thread();
         writer.name_result(&mut call);
@@ -101,12 +115,26 @@ fn record_entry<'a>(
     Some(Entered {
         recorder,
         pending: Some(pending),
-        result: call.result,
+        result: call.result.take().map(Box::new),
         returns: &method.result,
+        ended_at: is_brief.then_some(call.time),
         location,
         _inside: Inside::enter(),
         _turn: turn,
     })
+}
+
+/// Whether a call only sets or reads a little, in about the time that reading a clock takes.
+fn is_brief(method: &Method, arguments: &[Argument]) -> bool {
+    const LITTLE: usize = 4096;
+    let is_little = |argument: &Argument| match argument {
+        Argument::Input(bytes) => bytes.is_none_or(|bytes| bytes.len() < LITTLE),
+        Argument::Output(len) => *len < LITTLE,
+        Argument::Value(_) => true,
+    };
+    matches!(method.effect, Effect::Sets | Effect::Reads)
+        && !matches!(method.result, Type::Bytes)
+        && arguments.iter().all(is_little)
 }
 
 fn scope() -> Option<Recorder> {
@@ -129,17 +157,11 @@ fn recorder_of(arguments: &[Argument]) -> Option<Recorder> {
 }
 
 fn store(
-    argument: &Argument,
+    given: &dyn ToValue,
     writer: &mut Writer,
     recorder: &Recorder,
     location: &Location,
 ) -> Result<Value, Error> {
-    let given = match argument {
-        Argument::Input(None) => return Ok(Value::Null),
-        Argument::Input(Some(bytes)) => return writer.store(bytes).map(Value::Data),
-        Argument::Output(len) => return Ok(Value::Space(*len as u64)),
-        Argument::Value(given) => given,
-    };
     let mut all_recorded = true;
     given.visit_tags(&mut |tag| {
         all_recorded &= tag
@@ -173,20 +195,17 @@ pub fn outcome<T: ToValue, E: Display>(
 
 impl Entered<'_> {
     /// Records the end of the call. The new objects in its result join the recording.
-    pub fn leave(mut self, result: Result<&dyn ToValue, &dyn Display>, outputs: &[&[u8]]) {
-        let mut details = Value::Null;
+    pub fn leave(&mut self, result: Result<&dyn ToValue, &dyn Display>, outputs: &[&[u8]]) {
+        let mut outcome = Outcome::new(Ok(Value::Null));
         // Dropped last, so that a release follows the return.
         let _variable = (self.result.as_ref())
-            .and_then(|variable| self.adopt(variable, result.ok(), &mut details));
-        let outputs = if result.is_ok() { outputs } else { &[] };
-        let result = result.map(ToValue::to_value).map_err(ToString::to_string);
-        self.end(
-            Outcome {
-                details,
-                ..Outcome::new(result)
-            },
-            outputs,
-        );
+            .and_then(|variable| self.adopt(variable, result.ok(), &mut outcome.details));
+        match result {
+            Ok(_) if matches!(self.returns, Type::Unit) => {}
+            Ok(value) => outcome.result = Ok(value.to_value()),
+            Err(error) => outcome.result = Err(error.to_string()),
+        }
+        self.end(&mut outcome, if result.is_ok() { outputs } else { &[] });
     }
 
     /// The variable lives on in the objects that are new, and is released if there are none.
@@ -219,16 +238,16 @@ impl Entered<'_> {
         Some(live)
     }
 
-    fn end(&mut self, mut outcome: Outcome, outputs: &[&[u8]]) {
+    #[inline]
+    fn end(&mut self, outcome: &mut Outcome, outputs: &[&[u8]]) {
         let Some(pending) = self.pending.take() else {
             return;
         };
-        outcome.time = self.recorder.now();
+        outcome.time = self.ended_at.unwrap_or_else(|| self.recorder.clock().now());
         self.recorder.write(|writer| {
-            outcome.outputs = outputs
-                .iter()
-                .map(|bytes| writer.store(bytes))
-                .collect::<Result<_, _>>()?;
+            for bytes in outputs {
+                writer.store(bytes, |data| outcome.outputs.push(data))?;
+            }
             writer.end_live(pending, outcome)
         });
     }
@@ -237,7 +256,7 @@ impl Entered<'_> {
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
         if self.pending.is_some() {
-            self.end(Outcome::new(Err("the call panicked".into())), &[]);
+            self.end(&mut Outcome::new(Err("the call panicked".into())), &[]);
         }
     }
 }

@@ -67,6 +67,8 @@ pub use value::{Data, Name, Record, Reference, Value, VariableId};
 pub use vxtrace_macros::{Handle, Traceable, traced};
 
 #[cfg(feature = "record")]
+mod clock;
+#[cfg(feature = "record")]
 pub mod cpp;
 #[cfg(feature = "record")]
 mod error;

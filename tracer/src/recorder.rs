@@ -5,9 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use crate::call::Event;
+use crate::clock::Clock;
 use crate::process::fork_count;
 use crate::value::{Reference, VariableId};
 use crate::{Error, Writer, hook};
@@ -24,7 +24,7 @@ struct Shared {
     id: u64,
     path: PathBuf,
     state: Mutex<State>,
-    started: Instant,
+    clock: Clock,
     /// A forked child has the parent's mappings, and must leave them alone.
     fork_count: u32,
     outside_calls: AtomicU64,
@@ -116,12 +116,12 @@ impl Recorder {
         })
     }
 
-    /// Nanoseconds since the recording began.
-    pub(crate) fn now(&self) -> u64 {
-        self.0.started.elapsed().as_nanos() as u64
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
     }
 
     /// Runs `write` if the recording is open, and stops the recording if it fails.
+    #[inline]
     pub(crate) fn write<T>(
         &self,
         write: impl FnOnce(&mut Writer) -> Result<T, Error>,
@@ -155,7 +155,7 @@ impl From<Writer> for Recorder {
             wants_state: writer.wants_state(),
             threads: AtomicU32::new(0),
             state: Mutex::new(State::Open(Box::new(writer))),
-            started: Instant::now(),
+            clock: Clock::start(),
             fork_count: fork_count(),
             outside_calls: AtomicU64::new(0),
         }))

@@ -24,9 +24,9 @@ macro_rules! __hooked {
         $result:ident = $body:expr, outcome = $outcome:expr, outputs = $outputs:expr
     ) => {{
         let receiver = $receiver;
-        let call = $crate::__support::enter($method, receiver, $arguments);
+        let mut call = $crate::__support::enter($method, receiver, $arguments);
         let $result = $body;
-        if let Some(call) = call {
+        if let Some(call) = &mut call {
             call.leave($outcome, $outputs);
         }
         $result

@@ -133,8 +133,8 @@ impl Writer {
     }
 
     /// Writes how a call ended.
-    pub fn end(&mut self, pending: Pending, outcome: Outcome) -> Result<(), Error> {
-        self.end_with(Output::end, pending, outcome)
+    pub fn end(&mut self, pending: Pending, mut outcome: Outcome) -> Result<(), Error> {
+        self.end_with(Output::end, pending, &mut outcome)
     }
 
     /// Writes a fact about the whole trace.
@@ -182,10 +182,13 @@ impl Writer {
 
     /// Takes in a buffer of a live call, with no copy in between where it can.
     #[inline]
-    pub(crate) fn store(&mut self, bytes: &[u8]) -> Result<Data, Error> {
-        self.attempt(|target| match target {
-            Target::Whole(output) => output.store(bytes),
-            Target::Excerpt(_) => Ok(Data::Inline(Bytes::copy_from_slice(bytes))),
+    pub(crate) fn store(&mut self, bytes: &[u8], take: impl FnOnce(Data)) -> Result<(), Error> {
+        self.attempt(|target| {
+            match target {
+                Target::Whole(output) => take(output.store(bytes)?),
+                Target::Excerpt(_) => take(Data::Inline(Bytes::copy_from_slice(bytes))),
+            }
+            Ok(())
         })
     }
 
@@ -218,16 +221,20 @@ impl Writer {
 
     /// [`Writer::end`] for an outcome whose outputs went through [`Writer::store`].
     #[inline]
-    pub(crate) fn end_live(&mut self, pending: Pending, outcome: Outcome) -> Result<(), Error> {
+    pub(crate) fn end_live(
+        &mut self,
+        pending: Pending,
+        outcome: &mut Outcome,
+    ) -> Result<(), Error> {
         self.end_with(Output::end_live, pending, outcome)
     }
 
     #[inline]
     fn end_with(
         &mut self,
-        end: impl FnOnce(&mut Output, u64, Outcome) -> io::Result<()>,
+        end: impl FnOnce(&mut Output, u64, &mut Outcome) -> io::Result<()>,
         Pending { number, result }: Pending,
-        outcome: Outcome,
+        outcome: &mut Outcome,
     ) -> Result<(), Error> {
         if let (Ok(Value::Data(data)), Some(variable)) = (&outcome.result, result)
             && let Some(bytes) = data.bytes()
@@ -236,7 +243,7 @@ impl Writer {
         }
         self.attempt(|target| match target {
             Target::Whole(output) => end(output, number, outcome),
-            Target::Excerpt(excerpt) => excerpt.end(number, Some(outcome)),
+            Target::Excerpt(excerpt) => excerpt.end(number, Some(outcome.clone())),
         })?;
         match self.buffers.get(BUFFER_LIMIT) {
             // Nothing tells when the application drops a buffer. Another trace has its own releases.

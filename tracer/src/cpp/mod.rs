@@ -14,5 +14,5 @@ mod term;
 pub use literal::{is_identifier, write_f32, write_string};
 pub use log::Log;
 pub(crate) use parser::{Parser, Script};
-pub(crate) use spell::long_arrays;
 pub use spell::{Spelling, Style};
+pub(crate) use spell::{has_long_list, long_arrays};

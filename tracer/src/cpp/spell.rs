@@ -70,18 +70,18 @@ pub(crate) fn long_arrays(call: &Call) -> Vec<Vec<u8>> {
             String::new()
         }
     }
-    fn has_long_list(value: &Value) -> bool {
-        match value {
-            Value::List(items) => items.len() > INLINE_LIMIT || items.iter().any(has_long_list),
-            Value::Record(record) => record.fields.iter().any(|field| has_long_list(&field.1)),
-            _ => false,
-        }
-    }
     let mut collector = Collector(Vec::new());
-    if call.arguments.iter().any(has_long_list) {
-        Spelling::default().spell(call, &mut collector);
-    }
+    Spelling::default().spell(call, &mut collector);
     collector.0
+}
+
+/// Whether [`long_arrays`] may find one in `value`.
+pub(crate) fn has_long_list(value: &Value) -> bool {
+    match value {
+        Value::List(items) => items.len() > INLINE_LIMIT || items.iter().any(has_long_list),
+        Value::Record(record) => record.fields.iter().any(|field| has_long_list(&field.1)),
+        _ => false,
+    }
 }
 
 struct Speller<'a, S> {

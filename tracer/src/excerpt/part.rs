@@ -32,7 +32,7 @@ impl Part {
         for (call, outcome) in set_up.calls() {
             let number = self.output.begin(call.clone())?;
             if let Some(outcome) = outcome {
-                self.output.end(number, outcome.clone())?;
+                self.output.end(number, &mut outcome.clone())?;
             }
         }
         self.stale = set_up.unsaved().collect();
@@ -49,7 +49,7 @@ impl Part {
 
     pub fn end(&mut self, number: u64, outcome: Option<&Outcome>) -> io::Result<()> {
         match self.numbers.remove(&number).zip(outcome) {
-            Some((own, outcome)) => self.output.end(own, outcome.clone()),
+            Some((own, outcome)) => self.output.end(own, &mut outcome.clone()),
             None => Ok(()),
         }
     }

@@ -7,11 +7,13 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence, fence};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -21,6 +23,8 @@ const WINDOW_SIZE: u64 = 16 << 20;
 const STEP: u64 = 64 << 10;
 /// The furthest that the helper works ahead.
 const LEAD: u64 = 2 << 20;
+/// With less time than this between large writes, the helper cannot get ahead, and only hinders.
+const BREATH: Duration = Duration::from_micros(200);
 
 pub struct Appender {
     storage: Arc<Storage>,
@@ -29,6 +33,9 @@ pub struct Appender {
     /// Up to here, appending needs no preparation.
     checkpoint: u64,
     helper: Option<Helper>,
+    /// Up to here, the helper is not asked.
+    unhelped: u64,
+    last_large: Option<Instant>,
 }
 
 struct Storage {
@@ -44,8 +51,8 @@ struct Window {
 }
 
 struct Helper {
-    /// Asks for the file to be ready up to an offset.
-    requests: SyncSender<(Arc<Window>, u64)>,
+    /// Asks for the file to be ready at these offsets.
+    requests: SyncSender<(Arc<Window>, Range<u64>)>,
     thread: JoinHandle<()>,
 }
 
@@ -65,6 +72,8 @@ impl Appender {
             position: 0,
             checkpoint: 0,
             helper: None,
+            unhelped: 0,
+            last_large: None,
         })
     }
 
@@ -87,10 +96,17 @@ impl Appender {
     }
 
     /// Appends `head` and then `parts`, for which there must be a reservation. Until all of `parts`
-    /// is in the file, `mask` stands in for `head`, which replaces it in one store.
+    /// is in the file, `mask` stands in for `head`, which replaces it in one store. The `skipped`
+    /// bytes after them were written ahead.
     #[inline]
-    pub fn append<const N: usize>(&mut self, mask: [u8; N], head: [u8; N], parts: &[&[u8]]) {
-        let len = N + parts.iter().map(|part| part.len()).sum::<usize>();
+    pub fn append<const N: usize>(
+        &mut self,
+        mask: [u8; N],
+        head: [u8; N],
+        parts: &[&[u8]],
+        skipped: usize,
+    ) {
+        let len = N + parts.iter().map(|part| part.len()).sum::<usize>() + skipped;
         let end = self.position + len as u64;
         assert!(end <= self.checkpoint, "room is reserved first");
         // SAFETY: `prepare` has put `position..end` inside both the window and the file, and
@@ -115,6 +131,22 @@ impl Appender {
         self.position = end;
     }
 
+    /// Writes `bytes` to `gap` bytes past the position, which must be reserved, if the file is not
+    /// ready for them: one write is quicker than writing filler and then replacing it. Returns
+    /// whether it did, in which case [`Appender::append`] is to skip them.
+    pub fn write_ahead(&mut self, gap: usize, bytes: &[u8]) -> io::Result<bool> {
+        let start = self.position + gap as u64;
+        let end = start + bytes.len() as u64;
+        let is_flat_out = self.last_large.is_some_and(|at| at.elapsed() < BREATH);
+        self.unhelped = if is_flat_out { end + STEP } else { 0 };
+        let is_behind = end > self.storage.size.load(Ordering::Acquire);
+        if is_behind {
+            self.storage.write(start, bytes)?;
+        }
+        self.last_large = Some(Instant::now());
+        Ok(is_behind)
+    }
+
     #[cold]
     fn prepare(&mut self, end: u64) -> io::Result<()> {
         // A failure leaves what was reserved before as it is.
@@ -123,14 +155,16 @@ impl Appender {
             self.window = Window::map(&self.storage.file, self.position, end)?;
         }
         let lead = end.min(LEAD);
-        if end > STEP {
+        if end > STEP.max(self.unhelped) {
             if self.helper.is_none() {
                 // Without a thread, recording is only slower.
                 self.helper = Helper::start(self.storage.clone()).ok();
             }
             if let Some(helper) = &self.helper {
                 // A helper that is behind is asked again at the next checkpoint.
-                _ = helper.requests.try_send((self.window.clone(), end + lead));
+                _ = helper
+                    .requests
+                    .try_send((self.window.clone(), end..end + lead));
             }
         }
         let size = self.storage.size.load(Ordering::Acquire);
@@ -152,6 +186,18 @@ impl Appender {
 }
 
 impl Storage {
+    /// Grows the file by content instead of filler.
+    fn write(&self, start: u64, bytes: &[u8]) -> io::Result<()> {
+        let end = start + bytes.len() as u64;
+        if end > file_size_limit() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let _growing = self.growing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.file.write_all_at(bytes, start)?;
+        self.size.fetch_max(end, Ordering::Release);
+        Ok(())
+    }
+
     fn grow(&self, wanted: u64) -> io::Result<()> {
         while self.size.load(Ordering::Acquire) < wanted {
             let _growing = self.growing.lock().unwrap_or_else(PoisonError::into_inner);
@@ -210,7 +256,7 @@ impl Window {
 
 impl Helper {
     fn start(storage: Arc<Storage>) -> io::Result<Self> {
-        let (requests, received) = sync_channel::<(Arc<Window>, u64)>(2);
+        let (requests, received) = sync_channel::<(Arc<Window>, Range<u64>)>(2);
         let thread = thread::Builder::new()
             .name("vxtrace-appender".into())
             .spawn(move || {
@@ -218,9 +264,11 @@ impl Helper {
                 let mut last: Option<(Arc<Window>, u64)> = None;
                 for (window, wanted) in received {
                     let same_window = last.take().filter(|last| Arc::ptr_eq(&last.0, &window));
-                    let mut ready = same_window.map_or(window.start, |last| last.1);
+                    let mut ready = same_window
+                        .map_or(0, |last| last.1)
+                        .max(wanted.start - wanted.start % STEP);
                     // The writer meets any error again, and reports it.
-                    while ready < wanted && storage.grow(ready + 4 * STEP).is_ok() {
+                    while ready < wanted.end && storage.grow(ready + 4 * STEP).is_ok() {
                         window.fault_in(ready, window.end().min(ready + 4 * STEP));
                         ready += 4 * STEP;
                     }

@@ -52,6 +52,17 @@ pub struct CallRecord<'a> {
 /// Follows the number of the call, and the time.
 pub type ReturnRecord = (Result<Value, String>, Vec<Data>, Value);
 
+pub const PLAIN_RETURN_SIZE: usize = PREFIX_SIZE + 4;
+
+/// The payload of the usual return: a success with no value, outputs or details, each a zero.
+#[inline]
+pub fn plain_return(call: u64, time: u64) -> [u8; PLAIN_RETURN_SIZE] {
+    let mut payload = [0; PLAIN_RETURN_SIZE];
+    payload[..8].copy_from_slice(&call.to_le_bytes());
+    payload[8..PREFIX_SIZE].copy_from_slice(&time.to_le_bytes());
+    payload
+}
+
 impl Kind {
     pub fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
@@ -82,11 +93,13 @@ pub fn end_frame() -> Vec<u8> {
 }
 
 /// The hash by which blobs are told apart: XXH3-128.
+#[inline]
 pub fn content_hash(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot(bytes)
 }
 
 /// Extends the running hash of the text by a line, which is given without its end.
+#[inline]
 pub fn extend_text_hash(hash: u64, line: &[u8]) -> u64 {
     (hash.rotate_left(5) ^ XxHash3_64::oneshot(line)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -12,7 +12,8 @@ use super::appender::Appender;
 use super::blobs::BlobTable;
 use super::folder::{Draft, Place};
 use super::frame::{
-    self, CallRecord, HEADER_SIZE, Kind, SiteRecord, content_hash, extend_text_hash,
+    self, CallRecord, HEADER_SIZE, Kind, PLAIN_RETURN_SIZE, SiteRecord, content_hash,
+    extend_text_hash,
 };
 use crate::call::{Call, Note, Outcome};
 use crate::cpp::{self, Log};
@@ -24,6 +25,8 @@ use crate::{Source, codec};
 const RESERVE: usize = 256;
 /// Less data than this is not worth looking up: a record that refers to it is as long.
 const SHARED_FROM: usize = 128;
+/// From this size a system call is cheap beside the data that it writes.
+const LARGE: usize = 32 << 10;
 
 /// The open files of a trace. Whatever a method has written survives the death of the process.
 pub struct Output {
@@ -50,7 +53,7 @@ impl Output {
         let mut binary = Appender::new(binary, 0)?;
         let header = frame::file_header();
         binary.reserve(header.len() + RESERVE)?;
-        binary.append([], [], &[&header]);
+        binary.append([], [], &[&header], 0);
         Ok(Self {
             text: Appender::new(text, b' ')?,
             binary,
@@ -93,13 +96,27 @@ impl Output {
     }
 
     /// Writes how a call ended.
-    pub fn end(&mut self, number: u64, mut outcome: Outcome) -> io::Result<()> {
+    pub fn end(&mut self, number: u64, outcome: &mut Outcome) -> io::Result<()> {
         (outcome.outputs.iter_mut()).try_for_each(|output| self.store_data(output))?;
         self.end_live(number, outcome)
     }
 
     /// [`Output::end`] for an outcome whose outputs are in the file.
-    pub fn end_live(&mut self, number: u64, mut outcome: Outcome) -> io::Result<()> {
+    pub fn end_live(&mut self, number: u64, outcome: &mut Outcome) -> io::Result<()> {
+        if let (Ok(Value::Null), [], Value::Null) =
+            (&outcome.result, &outcome.outputs[..], &outcome.details)
+        {
+            self.make_room(PLAIN_RETURN_SIZE, 0)?;
+            let payload = frame::plain_return(number, outcome.time);
+            append_frame(
+                &mut self.binary,
+                Kind::Return,
+                &payload,
+                content_hash(&payload),
+                0,
+            );
+            return Ok(());
+        }
         if let Ok(result) = &mut outcome.result {
             self.store_within(result)?;
         }
@@ -141,6 +158,7 @@ impl Output {
     }
 
     /// Puts `bytes` in the file, unless it has them.
+    #[inline]
     pub fn store(&mut self, bytes: &[u8]) -> io::Result<Data> {
         Ok(Data::Stored {
             offset: self.store_blob(bytes)?,
@@ -165,9 +183,18 @@ impl Output {
         if is_shared && let Some(offset) = self.blobs.find(hash) {
             return Ok(offset);
         }
+        let mut skipped = 0;
+        if bytes.len() >= LARGE {
+            // The reserve stays clean, in case this fails.
+            let rest = &bytes[RESERVE - HEADER_SIZE..];
+            self.check_size(bytes.len())?;
+            if self.binary.write_ahead(RESERVE, rest)? {
+                skipped = rest.len();
+            }
+        }
         self.make_room(bytes.len(), 0)?;
         let offset = self.binary.position() + HEADER_SIZE as u64;
-        append_frame(&mut self.binary, Kind::Blob, bytes, hash);
+        append_frame(&mut self.binary, Kind::Blob, bytes, hash, skipped);
         if is_shared {
             self.blobs.insert(hash, offset);
         }
@@ -193,11 +220,13 @@ impl Output {
 
     fn begin_at(&mut self, site: u32, call: &mut Call) -> io::Result<u64> {
         call.long_arrays.clear();
-        for array in cpp::long_arrays(call) {
-            let offset = self.store_blob(&array)?;
-            call.long_arrays.push(offset);
+        if call.arguments.iter().any(cpp::has_long_list) {
+            for array in cpp::long_arrays(call) {
+                let offset = self.store_blob(&array)?;
+                call.long_arrays.push(offset);
+            }
         }
-        self.text_hash = extend_text_hash(self.text_hash, self.log.spell(call).as_bytes());
+        self.log.spell(call);
         let record = CallRecord {
             site,
             thread: call.thread,
@@ -206,13 +235,16 @@ impl Output {
             arguments: call.arguments[..].into(),
             long_arrays: call.long_arrays[..].into(),
         };
-        self.encode(&[self.text_hash, call.time], &record);
+        self.encode(&[0, call.time], &record);
+        // Bytes that were stored a moment ago are slow to load, so the line is hashed only now.
+        self.text_hash = extend_text_hash(self.text_hash, self.log.line().as_bytes());
+        self.payload[..8].copy_from_slice(&self.text_hash.to_le_bytes());
         self.make_room(self.payload.len(), self.log.line().len() + 1)?;
         self.append_payload(Kind::Call);
         // The line is a comment until it is whole, so the text compiles wherever the process dies.
         let line = self.log.line().as_bytes().split_first_chunk();
         let (head, rest) = line.expect("a statement is longer than `//`");
-        self.text.append(*b"//", *head, &[rest, b"\n"]);
+        self.text.append(*b"//", *head, &[rest, b"\n"], 0);
         self.calls += 1;
         Ok(self.calls - 1)
     }
@@ -232,6 +264,7 @@ impl Output {
         self.text.trim(0).and(self.binary.trim(tail))
     }
 
+    #[inline(always)]
     fn encode(&mut self, prefix: &[u64], record: &impl Serialize) {
         self.payload.clear();
         for word in prefix {
@@ -242,22 +275,30 @@ impl Output {
 
     fn append_payload(&mut self, kind: Kind) {
         let hash = content_hash(&self.payload);
-        append_frame(&mut self.binary, kind, &self.payload, hash);
+        append_frame(&mut self.binary, kind, &self.payload, hash, 0);
     }
 
     /// Makes sure that a frame and a line of these lengths both fit.
     #[inline]
     fn make_room(&mut self, payload: usize, line: usize) -> io::Result<()> {
-        self.check_open()?;
-        let frame = HEADER_SIZE + payload + RESERVE;
-        if self.binary.position() + self.text.position() + (frame + line) as u64 > self.max_size {
-            let cause = format!("it has reached its size cap of {} bytes", self.max_size);
-            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause));
-        }
-        self.binary.reserve(frame)?;
+        self.check_size(payload + line)?;
+        self.binary.reserve(HEADER_SIZE + payload + RESERVE)?;
         self.text.reserve(line)
     }
 
+    /// Fails unless a frame with this much more is allowed.
+    #[inline]
+    fn check_size(&self, more: usize) -> io::Result<()> {
+        self.check_open()?;
+        let more = (HEADER_SIZE + more + RESERVE) as u64;
+        if self.binary.position() + self.text.position() + more > self.max_size {
+            let cause = format!("it has reached its size cap of {} bytes", self.max_size);
+            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause));
+        }
+        Ok(())
+    }
+
+    #[inline]
     fn check_open(&self) -> io::Result<()> {
         match self.is_closed {
             true => Err(io::Error::other("the trace is closed")),
@@ -281,8 +322,9 @@ fn address<T>(of: &'static T) -> usize {
     std::ptr::from_ref(of).addr()
 }
 
-#[inline]
-fn append_frame(binary: &mut Appender, kind: Kind, payload: &[u8], hash: u128) {
+#[inline(always)]
+fn append_frame(binary: &mut Appender, kind: Kind, payload: &[u8], hash: u128, skipped: usize) {
     let header = payload.len() as u64 | u64::from(kind.checksum(hash)) << 32;
-    binary.append([0], [kind as u8], &[&header.to_le_bytes(), payload]);
+    let parts = [&header.to_le_bytes(), &payload[..payload.len() - skipped]];
+    binary.append([0], [kind as u8], &parts, skipped);
 }
