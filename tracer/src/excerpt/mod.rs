@@ -22,9 +22,9 @@ pub struct Excerpt {
     keep: Keep,
     place: Place,
     phase: Phase,
-    trace: Part,
-    /// The trace that will replace it.
+    /// The trace that will replace `trace`. It is dropped first, while that still holds the place.
     next: Option<Part>,
+    trace: Part,
     set_up: SetUp,
     notes: Vec<Note>,
     /// The calls that have begun and not ended, by their numbers.
