@@ -27,7 +27,7 @@ use crate::compare::control::is_stop;
 use crate::compare::workload::Case;
 use crate::compare::{Control, Target};
 use crate::session::check_no_gaps;
-use crate::{Error, Export, Program, Result, Staging, Tolerance};
+use crate::{Error, Program, Result, Staging, Tolerance};
 
 /// The file with the report for the vendor.
 const REPORT_NAME: &str = "report.txt";
@@ -133,25 +133,11 @@ impl Reduce {
             ));
         }
 
-        self.control.say("writing the result");
-        write::trace(&search.best, staging.path())?;
-        let reduced = crate::open(staging.path())?;
-        let export = Export {
-            tolerance: search.evidence.as_ref().and_then(|seen| seen.tolerance()),
-            ..Export::default()
+        let proof = match is_interrupted {
+            true => Proof::Untried("the search was interrupted".into()),
+            false => search.prove()?,
         };
-        export.stage(&reduced, &staging)?;
-        let proof = match (&search.evidence, search.identity()) {
-            _ if is_interrupted => Proof::Untried("the search was interrupted".into()),
-            (Some(seen), Some(device)) => proof::run(
-                &export,
-                &reduced,
-                seen.failure.kind(),
-                &device,
-                &self.control,
-            )?,
-            _ => Proof::Untried("a command decides what the failure is".into()),
-        };
+        write::project(&search.best, search.evidence.as_ref(), &staging)?;
         let mut report = Report::new(&search, before, proof, folder)?;
         report.stopped = stopped;
         staging.write(REPORT_NAME, report.for_vendor())?;

@@ -9,12 +9,14 @@ use serde::Serialize;
 use vx_backend::device::Identity;
 use vx_backend::device::bridge::Sdk;
 use vx_backend::device::npu::{Settings, WORKER_VARIABLE};
-use vxtrace_tracer::Trace;
 
 use super::process::{self, Ended};
+use super::symptom::Evidence;
+use super::write;
 use crate::compare::control::is_stop;
+use crate::compare::workload::Case;
 use crate::compare::{Control, FaultKind};
-use crate::{Export, Result};
+use crate::{Result, Staging};
 
 /// The variable that picks the simulator's chip.
 pub(super) const CHIP_VARIABLE: &str = "VSIMULATOR_CONFIG";
@@ -33,9 +35,8 @@ pub enum Proof {
 
 /// Builds in a folder of its own, since a binary holds the paths of this machine.
 pub(super) fn run(
-    export: &Export,
-    trace: &Trace,
-    kind: FaultKind,
+    cases: &[Case],
+    evidence: &Evidence,
     device: &Identity,
     control: &Control,
 ) -> Result<Proof> {
@@ -49,7 +50,9 @@ pub(super) fn run(
     }
     let attempt = || {
         let folder = tempfile::tempdir()?;
-        export.write(trace, folder.path())?;
+        let staging = Staging::new(folder.path())?;
+        write::project(cases, Some(evidence), &staging)?;
+        staging.replace()?;
         control.say("building the exported program");
         let mut make = Command::new("make");
         make.arg("-sj2").current_dir(folder.path());
@@ -78,7 +81,10 @@ pub(super) fn run(
             repro.env(CHIP_VARIABLE, &device.chip);
         }
         let timeout = Settings::from_environment()?.timeout;
-        Ok(Proof::of(kind, process::run(&mut repro, timeout, control)?))
+        Ok(Proof::of(
+            evidence.failure.kind(),
+            process::run(&mut repro, timeout, control)?,
+        ))
     };
     match attempt() {
         Err(error) if is_stop(&error) => untried("it was interrupted"),

@@ -3,7 +3,7 @@
 use vx_backend::device::Identity;
 
 use super::symptom::{Evidence, Oracle, Symptom, by_command, on_device};
-use super::{Size, origin, scrub, shrink, values};
+use super::{Proof, Size, origin, proof, scrub, shrink, values};
 use crate::compare::Control;
 use crate::compare::minimize::minimize;
 use crate::compare::network::{Network, Part};
@@ -31,6 +31,8 @@ pub(super) struct Search {
     /// How the failure looked when it was first pinned down.
     symptom: Option<Symptom>,
     pub is_scrubbed: bool,
+    /// The best from before its shapes and values were changed.
+    unshrunk: Option<(Vec<Case>, Option<Evidence>)>,
     /// How many candidates a command has judged.
     checks: usize,
 }
@@ -44,6 +46,7 @@ impl Search {
             evidence: None,
             symptom: None,
             is_scrubbed: false,
+            unshrunk: None,
             checks: 0,
         }
     }
@@ -87,11 +90,32 @@ impl Search {
         if scrubs {
             self.scrub()?;
         }
+        if self.is_scrubbed == scrubs {
+            self.unshrunk = Some((self.best.clone(), self.evidence.clone()));
+        }
         for place in 0..self.best.len() {
             shrink::run(self, place)?;
             values::simplify(self, place)?;
         }
         Ok(())
+    }
+
+    /// Runs the exported program. The driver can treat it otherwise than it treats the worker, so
+    /// if only that of the larger shapes fails, those become the best again.
+    pub fn prove(&mut self) -> Result<Proof> {
+        let (Some(evidence), Some(device)) = (&self.evidence, self.identity()) else {
+            return Ok(Proof::Untried(
+                "a command decides what the failure is".into(),
+            ));
+        };
+        let proof = proof::run(&self.best, evidence, &device, &self.control)?;
+        if let (Proof::Differs(_), Some((cases, Some(evidence)))) = (&proof, self.unshrunk.take())
+            && let larger @ Proof::Fails(_) = proof::run(&cases, &evidence, &device, &self.control)?
+        {
+            (self.best, self.evidence) = (cases, Some(evidence));
+            return Ok(larger);
+        }
+        Ok(proof)
     }
 
     /// Replaces all data, unless that is done. Returns whether the failure has survived it.

@@ -132,7 +132,13 @@ impl Evidence {
             let is_all = |blank| found.iter().all(|&number| number == blank);
             symptom.is_blank = is_all(0.0) || is_all(zero);
             symptom.is_finite = expected.iter().chain(&found).all(|each| each.is_finite());
-            symptom.severity = wrong.difference.largest / wrong.allowed;
+            // What an unwritten output holds depends on how it was created.
+            let from = |blank: f64| magnitude(expected.iter().map(|number| number - blank));
+            let largest = match symptom.is_blank {
+                true => from(0.0).min(from(zero)),
+                false => wrong.difference.largest,
+            };
+            symptom.severity = largest / wrong.allowed.max(f64::MIN_POSITIVE);
         }
         Ok(symptom)
     }

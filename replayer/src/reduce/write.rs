@@ -7,11 +7,28 @@ use vx_backend::model::{Origin, Policy, TensorNode};
 use vx_backend::{Context, Graph, Source, Tensor, TensorAttribute, Transform};
 use vxtrace_tracer::{Event, Handle, Recorder, Writer};
 
-use crate::Result;
+use super::symptom::Evidence;
 use crate::compare::workload::{Case, Run, Usage, in_order};
+use crate::{Export, Result, Staging};
 
 /// By the name that the recorder gave an object, its name and place in the application.
 type Names = FxHashMap<String, (String, Option<Source>)>;
+
+/// Adds the trace, and a C++ project that checks for the failure in `evidence`.
+pub(super) fn project(
+    cases: &[Case],
+    evidence: Option<&Evidence>,
+    staging: &Staging,
+) -> Result<()> {
+    trace(cases, staging.path())?;
+    let export = Export {
+        tolerance: evidence.and_then(Evidence::tolerance),
+        ..Export::default()
+    };
+    export
+        .stage(&crate::open(staging.path())?, staging)
+        .map(drop)
+}
 
 /// Objects keep their names, and the trace holds no times.
 pub(super) fn trace(cases: &[Case], folder: &Path) -> Result<()> {

@@ -1,0 +1,9 @@
+//! `vxtrace compare` and `vxtrace reduce`: on a device with faults put in, and on the simulator.
+
+mod command;
+mod faulty;
+mod network;
+mod recorded;
+mod reduction;
+mod simulator;
+mod verdict;
