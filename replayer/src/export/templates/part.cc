@@ -1,4 +1,5 @@
+{%- import "export/templates/versions.h" as versions -%}
 #include "parts.h"
 
-void Replay::part_{{ number }}() {
-{{ body }}}
+{{ versions::declarations(body) }}void Replay::part_{{ number }}() {
+{{ versions::calls(body) }}}

@@ -1,3 +1,4 @@
+{%- import "export/templates/versions.h" as versions -%}
 {% if has_tolerance -%}
 #include <algorithm>
 #include <cmath>
@@ -48,5 +49,5 @@ std::vector<float> FromHalf(const std::vector<uint16_t>& halves) {
 {% endif %}
 }  // namespace
 {% endif %}
-TEST(Repro, recorded_calls) {
-{{ body }}}
+{{ versions::declarations(body) }}TEST(Repro, recorded_calls) {
+{{ versions::calls(body) }}}

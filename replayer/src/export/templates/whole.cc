@@ -1,7 +1,8 @@
+{%- import "export/templates/versions.h" as versions -%}
 // The calls of a recorded TIM-VX program. harness.h explains what is not TIM-VX's.
 
 #include "harness.h"
 {{ includes }}
 
-void repro::replay() {
-{{ body }}}
+{{ versions::declarations(body) }}void repro::replay() {
+{{ versions::calls(body) }}}

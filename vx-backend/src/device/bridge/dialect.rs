@@ -101,9 +101,25 @@ impl Dialect {
             ));
         };
         let overloads = || (self.constructors.iter().enumerate()).filter(|each| each.1.0 == kind);
-        let Some((number, (_, forms))) = overloads()
-            .find(|(_, (_, forms))| forms.len() >= arguments.len() && fits(constructor, forms))
-        else {
+        // Where a version lacks that constructor, one that goes on from the same parameters serves.
+        let given = &constructor.parameters[..arguments.len()];
+        let longer = op.record_type().constructors.iter().filter(|other| {
+            let names = other.parameters.iter().map(|each| each.name);
+            other.compute.is_none()
+                && !other.parameters.iter().any(|each| each.single)
+                && names
+                    .take(given.len())
+                    .eq(given.iter().map(|each| each.name))
+        });
+        let found = std::iter::once(constructor)
+            .chain(longer)
+            .find_map(|constructor| {
+                let takes_all =
+                    |forms: &[_]| forms.len() >= given.len() && fits(constructor, forms);
+                let (number, (_, forms)) = overloads().find(|(_, (_, forms))| takes_all(forms))?;
+                Some((constructor, number, forms))
+            });
+        let Some((constructor, number, forms)) = found else {
             let lack = match overloads().next() {
                 Some(_) => format!("no constructor for {value}"),
                 None => format!("no operation {kind}"),
@@ -258,5 +274,46 @@ fn form_of(ty: Type) -> String {
         Type::Vector(element) => format!("{}[]", form_of(*element)),
         Type::Array(element, len) => format!("{}[{len}]", form_of(*element)),
         _ => ty.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops;
+
+    /// What a TIM-VX with only this constructor makes of `op`.
+    fn passed(signature: &[&str], op: impl Into<Op>) -> Result<Value> {
+        let forms = signature[1..].iter().map(|&form| form.into()).collect();
+        let dialect = Dialect {
+            library: String::new(),
+            constructors: vec![(signature[0].into(), forms)],
+            enums: BTreeMap::new(),
+        };
+        let mut sent = Vec::new();
+        let message = dialect.put_op(Message::new(Code::CreateOperation), &op.into())?;
+        message.send(&mut sent).unwrap();
+        dialect.take_op(&mut Received::read(&sent[..]).unwrap())
+    }
+
+    #[test]
+    fn older_constructors_serve_where_they_can_say_the_same() {
+        let elu = ops::Elu::default();
+        assert_eq!(passed(&["Elu", "float"], elu.clone()), Ok(elu.to_value()));
+
+        let gather = |batch_dims| ops::Gather {
+            axis: 1,
+            batch_dims,
+        };
+        assert_eq!(
+            passed(&["Gather", "int"], gather(0)),
+            Ok(gather(0).to_value())
+        );
+        let error = passed(&["Gather", "int"], gather(1))
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("has no constructor for Gather"), "{error}");
+        let error = passed(&["Gather", "int"], elu).unwrap_err().to_string();
+        assert!(error.contains("has no operation Elu"), "{error}");
     }
 }

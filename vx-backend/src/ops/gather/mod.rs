@@ -20,7 +20,9 @@ pub(super) const OPERATIONS: &[Entry] = &[
     Entry::of::<GatherElements>(),
     Entry::of::<GatherNd>().also(&["GatherND"]),
     Entry::of::<ScatterND>().also(&["ScatterNd"]),
-    Entry::of::<ScatterND_ONNX_V16>().also(&["ScatterNDUpdate"]),
+    Entry::of::<ScatterND_ONNX_V16>()
+        .also(&["ScatterNDUpdate"])
+        .behind("VSI_FEAT_OP_SCATTER_ND_UPDATE"),
     Entry::of::<OneHot>(),
     Entry::of::<EmbeddingLookup>().also(&["Embedding"]),
     Entry::of::<HashtableLookup>(),
