@@ -114,6 +114,8 @@ pub struct Compared {
     pub inputs: usize,
     /// The data of reads.
     pub outputs: usize,
+    /// The reads that were not compared, because a trace does not hold their data.
+    pub unknown_outputs: usize,
 }
 
 impl Report {

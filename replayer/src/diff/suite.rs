@@ -64,7 +64,7 @@ impl Diff {
             let traces = paths.map(|path| path.join(name));
             let result = match (0..2).find(|&side| !names[side].contains(name)) {
                 Some(side) => {
-                    let message = format!("is missing from {}", paths[side].display());
+                    let message = format!("missing from {}", paths[side].display());
                     Ok(Report {
                         findings: vec![Finding::new(Kind::Missing, "the trace", message)],
                         ..Report::default()

@@ -15,7 +15,7 @@ class Canvas {
 
   constructor() {
     this.svg = byId("canvas");
-    new ResizeObserver(() => this.draw()).observe(this.svg);
+    new ResizeObserver(() => this.resize()).observe(this.svg);
     this.svg.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     this.svg.addEventListener("pointerdown", () => (this.dragged = 0));
     this.svg.addEventListener("pointermove", (event) => event.buttons && this.drag(event));
@@ -61,6 +61,11 @@ class Canvas {
     return [this.svg.clientWidth, this.svg.clientHeight].map((size) => size / 2 / this.view.zoom);
   }
 
+  // Keeps the top of the view where it was.
+  resize() {
+    if (this.graph) this.move({ y: this.top + this.reach()[1] });
+  }
+
   move(change) {
     const view = Object.assign(this.view, change);
     const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
@@ -68,6 +73,7 @@ class Canvas {
     const slack = Math.min(this.reach()[1] - MARGIN - NODE.height / 2, this.graph.height / 2);
     view.x = clamp(view.x, -NODE.width, this.graph.width + NODE.width);
     view.y = clamp(view.y, slack, this.graph.height - slack);
+    this.top = view.y - this.reach()[1];
     this.draw();
   }
 

@@ -140,7 +140,7 @@ struct Describer<'a> {
 impl<'a> Describer<'a> {
     fn new(view: &'a View, survey: &'a Survey) -> Self {
         let histograms = view.model.tensors.iter().map(|tensor| {
-            let own = || Histogram::of_bytes("its data", &tensor.spec, tensor.data.as_ref()?);
+            let own = || Histogram::of_bytes("data", &tensor.spec, tensor.data.as_ref()?);
             survey.histograms.get(&tensor.name()).cloned().or_else(own)
         });
         Self {

@@ -21,7 +21,7 @@ const MOST_STATEMENTS: usize = 4;
 type Failures = FxHashMap<Option<GraphId>, Vec<(usize, Finding)>>;
 
 impl Explainer<'_> {
-    pub(super) fn cut_off(&mut self) {
+    pub(super) fn cut_off(&mut self, traces: [&Trace; 2]) {
         let programs = self.recordings.each_ref().map(|side| &side.program);
         let ends = programs.map(|program| program.is_cut_off || program.unfinished.is_some());
         let is_one_sided = ends[0] != ends[1]
@@ -32,13 +32,23 @@ impl Explainer<'_> {
         for side in (0..2).filter(|&side| ends[side] && is_one_sided) {
             let unfinished = programs[side].unfinished.as_ref();
             let message = match unfinished {
-                Some(_) => "is cut off, in a call that never returned",
-                None => "is cut off: the recording ended early",
+                Some(_) => "cut off in a call that never returned",
+                None => "cut off, as its recording ended early",
             };
             let mut finding =
                 Finding::new(Kind::CutOff, format!("the {} trace", SIDES[side]), message);
             finding.details.extend(unfinished.map(ToString::to_string));
+            finding
+                .details
+                .extend(traces[side].stopped().map(str::to_owned));
             self.ended[side] = Some(self.add(finding, None));
+        }
+        let [old, new] = traces.map(Trace::earlier_runs);
+        if old != new {
+            let note = format!(
+                "the traces begin at different runs of their applications, {old} and {new}"
+            );
+            self.report.notes.push(note);
         }
     }
 

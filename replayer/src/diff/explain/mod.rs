@@ -6,8 +6,6 @@ mod structure;
 mod values;
 mod words;
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 use vxtrace_tracer::{Form, Trace};
 
@@ -29,6 +27,8 @@ type FindingId = usize;
 struct Blame {
     /// How many runs it takes to show.
     runs: u32,
+    /// Other data changes no shape and breaks no graph, so it is blamed last.
+    is_data: bool,
     finding: FindingId,
 }
 
@@ -45,8 +45,7 @@ struct Explainer<'a> {
     firsts: FxHashMap<GraphId, FindingId>,
     /// Outputs whose bits differ, by the hashes of both, which the application may pass on.
     passed: FxHashMap<[u64; 2], values::Passed>,
-    /// How many reads could not be compared, and how many needed the tolerance.
-    unknown_outputs: usize,
+    /// How many reads needed the tolerance.
     tolerated_outputs: usize,
 }
 
@@ -57,7 +56,7 @@ pub fn report(
     pairing: &Pairing,
 ) -> Report {
     let mut explainer = Explainer::new(diff, recordings, pairing, 0);
-    explainer.cut_off();
+    explainer.cut_off(traces);
     explainer.single_graphs();
     let mut failures = explainer.failures(traces);
     explainer.explain_failures(failures.remove(&None).unwrap_or_default(), None);
@@ -91,7 +90,6 @@ impl<'a> Explainer<'a> {
             ended: [None; 2],
             firsts: FxHashMap::default(),
             passed: FxHashMap::default(),
-            unknown_outputs: 0,
             tolerated_outputs: 0,
         }
     }
@@ -100,13 +98,25 @@ impl<'a> Explainer<'a> {
         let (start, ended) = (self.report.findings.len(), self.ended);
         let whole = self.options(pair);
         let mut blame = self.structure(pair, whole);
-        let cause = (start < self.report.findings.len()).then_some(start);
-        self.explain_failures(failures, cause);
+        let found = start..self.report.findings.len();
+        let is_structural = |id: &FindingId| self.report.findings[*id].kind != Kind::Weights;
+        let mut culprit = found.clone().find(is_structural);
+        if let Some(first) = culprit
+            && let Some((id, error)) = self.inferred(pair, &blame, first)
+        {
+            culprit = Some(id);
+            let is_news = failures.is_empty() && self.ended[1].is_none();
+            self.report.findings[id]
+                .consequences
+                .extend(is_news.then(|| format!("the graph is invalid: {error}")));
+        }
+        self.explain_failures(failures, culprit);
         self.uses(pair);
         self.values(pair, &mut blame);
         self.ended = ended;
 
-        self.firsts.extend(cause.map(|cause| (pair.ids[1], cause)));
+        self.firsts
+            .extend(found.take(1).map(|first| (pair.ids[1], first)));
         if self.recordings.iter().any(|side| side.traffic.len() > 1) {
             for finding in &mut self.report.findings[start..] {
                 finding.graph = Some(pair.networks[1].graph.name.clone());
@@ -144,8 +154,8 @@ impl<'a> Explainer<'a> {
         if !ignored.is_empty() {
             notes.push(format!("ignored: {}", ignored.join(", ")));
         }
-        if self.unknown_outputs > 0 {
-            let reads = count(self.unknown_outputs, "read");
+        if let unknown @ 1.. = self.report.compared.unknown_outputs {
+            let reads = count(unknown, "read");
             notes.push(format!(
                 "the values of {reads} were not compared, because a trace does not hold them"
             ));
@@ -178,17 +188,16 @@ impl<'a> Explainer<'a> {
                     .push(format!("{more} more differences"));
             }
         }
-        self.report.findings.sort_by_key(|finding| {
-            let stage = match finding.kind {
+        self.report
+            .findings
+            .sort_by_key(|finding| match finding.kind {
                 Kind::Missing | Kind::CutOff => 0,
                 Kind::Weights => 2,
                 Kind::Failure => 3,
                 Kind::Runs | Kind::Reads | Kind::Inputs => 4,
                 Kind::Outputs => 5,
                 _ => 1,
-            };
-            (stage, Reverse(finding.mentions.is_empty()))
-        });
+            });
         self.report
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vx_backend::TensorAttribute;
 use vx_backend::model::{Plan, TensorId};
 
-use super::words::{finding, graph_finding, list, name};
+use super::words::{finding, graph_finding, list, name, unsaid_kind};
 use super::{Blame, Explainer, FindingId, earlier, values};
 use crate::diff::Kind;
 use crate::diff::edits::{Changed, Operand, Rewrite};
@@ -36,8 +36,12 @@ impl Explainer<'_> {
         whole: Option<FindingId>,
     ) -> Vec<Option<Blame>> {
         let (network, edits) = (&pair.networks[1], &pair.edits);
-        let at_once = |finding| Blame { runs: 0, finding };
-        let mut blame = vec![whole.map(at_once); network.size()];
+        let at_once = |finding, kind| Blame {
+            runs: 0,
+            is_data: kind == Kind::Weights,
+            finding,
+        };
+        let mut blame = vec![whole.map(|whole| at_once(whole, Kind::Parameters)); network.size()];
         let mut rewrites_at = FxHashMap::<Node, Vec<usize>>::default();
         for (place, rewrite) in edits.rewrites.iter().enumerate() {
             for &node in rewrite.nodes[1].iter().chain(&rewrite.neighbours) {
@@ -47,7 +51,6 @@ impl Explainer<'_> {
         let mut rewritten = vec![None; edits.rewrites.len()];
         let mut changed = edits.changed.iter().peekable();
         let mut rescaled = FxHashMap::default();
-        let start = self.report.findings.len();
         for &node in &network.order {
             let inherited = network
                 .before
@@ -76,7 +79,10 @@ impl Explainer<'_> {
                     role == Some(TensorAttribute::Constant) && !self.diff.ignore.weights;
                 compared.constants += usize::from(has_weights);
             }
-            blame[node] = (own.into_iter().map(at_once).map(Some)).fold(blame[node], earlier);
+            let own = own
+                .into_iter()
+                .map(|id| Some(at_once(id, self.report.findings[id].kind)));
+            blame[node] = own.fold(blame[node], earlier);
         }
         for (rewrite, _) in
             (edits.rewrites.iter().zip(rewritten)).filter(|(_, done)| done.is_none())
@@ -87,9 +93,6 @@ impl Explainer<'_> {
             let what = ["reads", "inputs", "outputs"][*order];
             let message = format!("the {what} of its binary {}", reordering(pair, nodes));
             self.add(graph_finding(pair, Kind::Rewired, message), None);
-        }
-        if (self.report.findings[start..].iter()).any(|finding| finding.kind != Kind::Weights) {
-            self.inferred(pair, &blame, start);
         }
         blame
     }
@@ -102,10 +105,21 @@ impl Explainer<'_> {
                     .map(|&node| name(pair, side, node)),
             )
         };
+        let with_kind = |&node: &Node| match unsaid_kind(&pair.networks[0], node) {
+            Some(kind) => format!("{} ({kind})", name(pair, 0, node)),
+            None => name(pair, 0, node),
+        };
         let (kind, side, mut message) = match rewrite.nodes.each_ref().map(Vec::len) {
             [0, _] => (Kind::Added, 1, "added".into()),
             [_, 0] => (Kind::Removed, 0, "removed".into()),
-            _ => (Kind::Replaced, 1, format!("in place of {}", names(0))),
+            _ => (
+                Kind::Replaced,
+                1,
+                format!(
+                    "in place of {}",
+                    list(rewrite.nodes[0].iter().map(with_kind))
+                ),
+            ),
         };
         let nodes = &rewrite.nodes[side];
         if kind != Kind::Replaced {
@@ -173,13 +187,12 @@ impl Explainer<'_> {
         }
         let (kind, cause) = match &fields[..] {
             [] => (Kind::Weights, None),
-            [only] if only.name == "shape" => {
-                let cause = blame.map(|blame| blame.finding);
-                (
-                    Kind::Tensor,
-                    cause.filter(|&cause| self.report.findings[cause].kind != Kind::Weights),
-                )
-            }
+            [only] if only.name == "shape" => (
+                Kind::Tensor,
+                blame
+                    .filter(|blame| !blame.is_data)
+                    .map(|blame| blame.finding),
+            ),
             [only] if only.name == "scale" => (Kind::Tensor, bias_cause(pair, node, rescaled)),
             _ => (Kind::Tensor, None),
         };
@@ -191,8 +204,14 @@ impl Explainer<'_> {
         Some(id)
     }
 
-    /// Adds to the findings from `start` on what they do to the shapes, and to the graph's validity.
-    fn inferred(&mut self, pair: &Pair, blame: &[Option<Blame>], start: FindingId) {
+    /// Adds to the findings what they do to the shapes. If only the second graph is invalid, returns
+    /// why, with the finding that is to blame, which by default is `first`.
+    pub(super) fn inferred(
+        &mut self,
+        pair: &Pair,
+        blame: &[Option<Blame>],
+        first: FindingId,
+    ) -> Option<(FindingId, String)> {
         let networks = &pair.networks;
         let [(old, old_errors), (new, new_errors)] = networks
             .each_ref()
@@ -230,15 +249,15 @@ impl Explainer<'_> {
             };
             self.report.findings[id].consequences.insert(0, line);
         }
-        if let ([], [error, ..]) = (&old_errors[..], &new_errors[..]) {
-            let planned = FxHashSet::from_iter(new.steps.iter().map(|step| step.operation.0));
-            let is_broken =
-                |node: &&Node| networks[1].operation(**node).is_some() && !planned.contains(node);
-            let cause = (networks[1].order.iter().find(is_broken)).and_then(|&node| blame[node]);
-            let consequences =
-                &mut self.report.findings[cause.map_or(start, |cause| cause.finding)].consequences;
-            consequences.push(format!("the graph is invalid: {error}"));
-        }
+        let error = new_errors.first().filter(|_| old_errors.is_empty())?;
+        let planned = FxHashSet::from_iter(new.steps.iter().map(|step| step.operation.0));
+        let is_broken =
+            |node: &&Node| networks[1].operation(**node).is_some() && !planned.contains(node);
+        let cause = (networks[1].order.iter().find(is_broken)).and_then(|&node| blame[node]);
+        Some((
+            cause.map_or(first, |cause| cause.finding),
+            error.to_string(),
+        ))
     }
 }
 

@@ -44,6 +44,12 @@ impl<'a> Tensors<'a> {
         })
     }
 
+    /// If their roles differ, and with that their use: the finding that is to blame.
+    fn new_role(&self, blame: &[Option<Blame>]) -> Option<FindingId> {
+        let [old, new] = self.tensors.map(|tensor| tensor.spec.attribute);
+        Some(blame[self.nodes[1]].filter(|_| old != new)?.finding)
+    }
+
     /// The declaration of the first, if the data of the two can be compared element by element.
     fn spec(&self) -> Option<&'a TensorSpec> {
         let [old, new] = self.tensors.map(|tensor| &tensor.spec);
@@ -104,7 +110,7 @@ impl Explainer<'_> {
             let node = tensors.nodes[1];
             blame[node] = earlier(
                 blame[node],
-                self.inputs(pair, tensors, sides.map(|side| side.0)),
+                self.inputs(pair, tensors, sides.map(|side| side.0), tensors.new_role(blame)),
             );
         }
         for &node in &network.order {
@@ -116,7 +122,7 @@ impl Explainer<'_> {
             blame[node] = inherited.fold(blame[node], earlier);
         }
         for (sides, tensors) in &used {
-            self.schedule(pair, tensors, sides.map(|side| side.1));
+            self.schedule(pair, tensors, sides.map(|side| side.1), tensors.new_role(blame));
             if !self.diff.ignore.outputs {
                 self.outputs(
                     pair,
@@ -149,8 +155,7 @@ impl Explainer<'_> {
         &mut self,
         pair: &Pair,
         tensors: &Tensors,
-        writes: [&[Transfer]; 2],
-    ) -> Option<Blame> {
+        writes: [&[Transfer]; 2], new_role: Option<FindingId>) -> Option<Blame> {
         static NONE: Content = Content::NONE;
         let spec = tensors.spec()?;
         let runs = pair.networks[0].graph.runs.min(pair.networks[1].graph.runs);
@@ -177,6 +182,7 @@ impl Explainer<'_> {
                     blame,
                     passed.finding.map(|finding| Blame {
                         runs: run + 1,
+                        is_data: true,
                         finding,
                     }),
                 );
@@ -207,21 +213,21 @@ impl Explainer<'_> {
         // A side that stopped early lacks its last write, and still holds the one before.
         let stopped =
             (0..2).find(|&side| run >= runs && held[side].is_none_or(|write| write.runs < run));
-        let cause = cause.or(stopped.and_then(|side| self.ended[side]));
+        let cause = new_role.or(cause).or(stopped.and_then(|side| self.ended[side]));
         let found = tensors.finding(self, pair, (run, held), Kind::Inputs, when + &how);
         let finding = self.add(found, cause);
         earlier(
             blame,
             Some(Blame {
                 runs: run + 1,
+                is_data: true,
                 finding,
             }),
         )
     }
 
     /// Compares after which runs two tensors are read.
-    fn schedule(&mut self, pair: &Pair, tensors: &Tensors, reads: [&[Transfer]; 2]) {
-        let mut one_sided = moments(reads).filter(|(_, reads)| reads.iter().any(Option::is_none));
+    fn schedule(&mut self, pair: &Pair, tensors: &Tensors, reads: [&[Transfer]; 2], new_role: Option<FindingId>) { let mut one_sided = moments(reads).filter(|(_, reads)| reads.iter().any(Option::is_none));
         let Some(moment @ (runs, [old, _])) = one_sided.next() else {
             return;
         };
@@ -231,7 +237,7 @@ impl Explainer<'_> {
             message += &format!(", and its reads differ after {}", count(more, "more run"));
         }
         let found = tensors.finding(self, pair, moment, Kind::Reads, message);
-        self.add(found, self.ended[usize::from(old.is_some())]);
+        self.add(found, new_role.or(self.ended[usize::from(old.is_some())]));
     }
 
     fn outputs(
@@ -250,7 +256,7 @@ impl Explainer<'_> {
             };
             let contents = [&old.content, &new.content];
             if contents.iter().any(|content| content.is_none()) {
-                self.unknown_outputs += 1;
+                self.report.compared.unknown_outputs += 1;
                 continue;
             }
             compared += 1;

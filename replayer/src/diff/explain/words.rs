@@ -57,8 +57,15 @@ fn role(network: &Network, node: Node) -> Option<String> {
         .label
         .as_ref()
         .map(|label| format!("{label:?}"));
-    let parts = Vec::from_iter(label.into_iter().chain(purpose(network, node)));
+    let kind = unsaid_kind(network, node).map(str::to_owned);
+    let parts = Vec::from_iter([label, kind, purpose(network, node)].into_iter().flatten());
     (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The kind of an operation whose name does not tell it.
+pub fn unsaid_kind(network: &Network, node: Node) -> Option<&'static str> {
+    let kind = network.model.operations.get(node)?.op.kind();
+    (!network.name(node).starts_with(&format!("{kind}_"))).then_some(kind)
 }
 
 fn purpose(network: &Network, node: Node) -> Option<String> {

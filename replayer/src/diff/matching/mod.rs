@@ -53,9 +53,11 @@ pub fn best(networks: &[Network; 2], terms: &Terms) -> (Matching, Edits) {
     }
     // Names come first, so that they choose between explanations of one length.
     let mut best = with_edits(by_name(networks));
-    let others: [&dyn Fn() -> Option<Matching>; 3] = [
-        &|| Some(similar::matching(networks, Bias::Inputs)),
-        &|| Some(similar::matching(networks, Bias::Outputs)),
+    let similar = |to_inputs, to_reads| Some(similar::matching(networks, Bias { to_inputs, to_reads }));
+    let others: [&dyn Fn() -> Option<Matching>; 4] = [
+        &|| similar(true, true),
+        &|| similar(false, true),
+        &|| similar(true, false),
         &|| exact(|label| label.declared),
     ];
     for propose in others {

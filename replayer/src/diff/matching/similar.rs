@@ -16,11 +16,13 @@ use crate::diff::network::{Label, Network, Node, hash};
 const VISITS: usize = 1 << 18;
 const VISITS_PER_NODE: usize = 12;
 
-/// Which end of the graph to trust where the two disagree.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Bias {
-    Inputs,
-    Outputs,
+/// What to trust where the evidence disagrees.
+#[derive(Clone, Copy)]
+pub struct Bias {
+    /// What leads to a node, more than what follows from it.
+    pub to_inputs: bool,
+    /// That tensors are read at the same times and in the same order.
+    pub to_reads: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,9 +53,7 @@ enum Pass {
 
 pub fn matching(networks: &[Network; 2], bias: Bias) -> Matching {
     use {Context::*, Detail::*, Pass::*};
-    let (trusted, other) = match bias {
-        Bias::Inputs => (Before, After),
-        Bias::Outputs => (After, Before),
+    let (trusted, other) = match bias.to_inputs { true => (Before, After), false => (After, Before),
     };
     let passes = [
         Unique(Full, Both),
@@ -258,9 +258,7 @@ fn constants(network: &Network, node: Node) -> impl Iterator<Item = Node> {
 /// includes its constants.
 fn full_labels(networks: &[Network; 2], bias: Bias) -> [Vec<u64>; 2] {
     let with_inputs = |label: &Label| hash((label.declared, label.weights, label.inputs));
-    let richest = |label: &Label| match bias {
-        Bias::Inputs => label.given(),
-        Bias::Outputs => with_inputs(label),
+    let richest = |label: &Label| match bias.to_reads { true => label.given(), false => with_inputs(label),
     };
     let mut surplus = FxHashMap::<u64, isize>::default();
     for (network, sign) in networks.iter().zip([1, -1]) {

@@ -55,30 +55,36 @@ pub fn rematch(networks: &[Network; 2], draft: &Matching, labels: &[Vec<u64>; 2]
             }
         }
     }
+    let mut by_label = FxHashMap::<u64, [Vec<Node>; 2]>::default();
+    for (side, network) in networks.iter().enumerate() {
+        for &node in network.order.iter().filter(|&&node| stands_alone(network, node)) {
+            by_label.entry(labels[side][node]).or_default()[side].push(node);
+        }
+    }
+    for [olds, news] in by_label.values() {
+        if let (&[old], &[new]) = (&olds[..], &news[..])
+            && draft.partner(0, old) != Some(new)
+        {
+            *votes.entry([old, new]).or_default() += SAME_LABEL;
+        }
+    }
+
     let mut votes = Vec::from_iter(votes);
     votes.sort_unstable_by_key(|&(pair, votes)| {
         let bonus = if is_alike(pair) { SAME_LABEL } else { 0 };
         (Reverse(votes + bonus), pair)
     });
-    for (pair, _) in votes {
-        matching.join(pair);
-    }
-
-    let left = |side: usize, matching: &Matching| -> Vec<Node> {
-        let nodes = networks[side].order.iter().copied();
-        let open = nodes.filter(|&node| matching.partner(side, node).is_none());
-        open.filter(|&node| stands_alone(&networks[side], node))
-            .collect()
-    };
-    let mut by_label = FxHashMap::<u64, Vec<Node>>::default();
-    for node in left(0, &matching).into_iter().rev() {
-        by_label.entry(labels[0][node]).or_default().push(node);
-    }
-    for node in left(1, &matching) {
-        if let Some(alike) = by_label.get_mut(&labels[1][node]).and_then(Vec::pop) {
-            matching.join([alike, node]);
+    // A tensor changes its role only if there is no other way.
+    let keeps_role = |pair: &[Node; 2]| first.role(pair[0]) == second.role(pair[1]);
+    let (likely, unlikely): (Vec<_>, Vec<_>) = votes.into_iter().map(|vote| vote.0).partition(keeps_role);
+    likely.into_iter().for_each(|pair| _ = matching.join(pair));
+    for mut alike in by_label.into_values() {
+        for (side, nodes) in alike.iter_mut().enumerate() {
+            nodes.retain(|&node| matching.partner(side, node).is_none());
         }
+        (alike[0].iter().zip(&alike[1])).for_each(|(&old, &new)| _ = matching.join([old, new]));
     }
+    unlikely.into_iter().for_each(|pair| _ = matching.join(pair));
     matching
 }
 
