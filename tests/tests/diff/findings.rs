@@ -3,7 +3,9 @@
 use std::fs;
 
 use vx_backend::TensorAttribute::{self, *};
-use vx_backend::{Context, DataType, Graph, Op, PadType, Quantization, Result, Tensor, TensorSpec, ops};
+use vx_backend::{
+    Context, DataType, Graph, Op, PadType, Quantization, Result, Tensor, TensorSpec, ops,
+};
 use vxtrace::diff::{Ignore, Kind};
 use vxtrace::{Diff, Tolerance};
 use vxtrace_tests::Rng;
@@ -37,8 +39,13 @@ fn edited(old: &str, new: &str) -> Recording {
     let mut recording = Recording::sample(3);
     recording.edit(old, new);
     let again = recording.beside("again");
-    let replay = vxtrace::Replay { record: Some(again.clone()), ..Default::default() };
-    replay.run(&vxtrace::open(&recording.trace).unwrap()).unwrap();
+    let replay = vxtrace::Replay {
+        record: Some(again.clone()),
+        ..Default::default()
+    };
+    replay
+        .run(&vxtrace::open(&recording.trace).unwrap())
+        .unwrap();
     recording.trace = again;
     recording
 }
@@ -69,11 +76,19 @@ fn a_stride_is_one_finding_with_its_line_and_what_follows() {
     let finding = &report.findings[0];
     let source = finding.source().unwrap();
     let code = fs::read_to_string(vxtrace_tests::cli::workspace().join(&*source.file)).unwrap();
-    assert!(code.lines().nth(source.line as usize - 1).unwrap().contains("create_operation(convolution)"));
-    assert_eq!(finding.consequences, [
-        "another shape: tensor_3 [3, 2, 2, 1] -> [3, 3, 2, 1]",
-        "tensor_4 (output of Relu_0): shape [3, 2, 2, 1] -> [3, 3, 2, 1]",
-    ]);
+    assert!(
+        code.lines()
+            .nth(source.line as usize - 1)
+            .unwrap()
+            .contains("create_operation(convolution)")
+    );
+    assert_eq!(
+        finding.consequences,
+        [
+            "another shape: tensor_3 [3, 2, 2, 1] -> [3, 3, 2, 1]",
+            "tensor_4 (output of Relu_0): shape [3, 2, 2, 1] -> [3, 3, 2, 1]",
+        ]
+    );
 }
 
 #[test]
@@ -84,10 +99,19 @@ fn a_bias_scale_and_outputs_follow_from_the_scale_of_the_weights() {
     run(&[&"replay", &changed.trace, &"--record", &again]).exits(1);
     changed.trace = again;
     let report = diff(&Recording::sample(3), &changed);
-    assert_eq!(headlines(&report), ["tensor_1 (weights of Conv2d_0): scale 0.25 -> 0.5"]);
+    assert_eq!(
+        headlines(&report),
+        ["tensor_1 (weights of Conv2d_0): scale 0.25 -> 0.5"]
+    );
     let consequences = &report.findings[0].consequences;
-    assert_eq!(consequences[0], "tensor_2 (bias of Conv2d_0): scale 0.125 -> 0.0");
-    assert!(consequences[1].starts_with("tensor_4 (output of Relu_0): in 3 of 3 reads"), "{report}");
+    assert_eq!(
+        consequences[0],
+        "tensor_2 (bias of Conv2d_0): scale 0.125 -> 0.0"
+    );
+    assert!(
+        consequences[1].starts_with("tensor_4 (output of Relu_0): in 3 of 3 reads"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -103,11 +127,18 @@ fn weights_are_counted_and_measured_or_ignored() {
     (weights[4], weights[17]) = (WEIGHTS[4] - 90, WEIGHTS[17] + 1);
     let (a, b) = (Recording::sample(1), record(weights));
     assert!(diff(&a, &record(WEIGHTS)).is_same());
-    assert_eq!(headlines(&diff(&a, &b)), [
-        "tensor_1 (weights of Conv2d_0): 2 of 18 values differ, by up to 90, first at [1, 1, 0, 0]: 190 -> 100"
-    ]);
-    run(&[&"diff", &a.trace, &b.trace, &"--ignore", &"weights"]).exits(1).says("tensor_4");
-    run(&[&"diff", &a.trace, &b.trace, &"--ignore", &"weights,outputs"]).exits(0).says("ignored: outputs, weights");
+    assert_eq!(
+        headlines(&diff(&a, &b)),
+        [
+            "tensor_1 (weights of Conv2d_0): 2 of 18 values differ, by up to 90, first at [1, 1, 0, 0]: 190 -> 100"
+        ]
+    );
+    run(&[&"diff", &a.trace, &b.trace, &"--ignore", &"weights"])
+        .exits(1)
+        .says("tensor_4");
+    run(&[&"diff", &a.trace, &b.trace, &"--ignore", &"weights,outputs"])
+        .exits(0)
+        .says("ignored: outputs, weights");
 }
 
 #[test]
@@ -116,7 +147,9 @@ fn inputs_count_as_the_runs_see_them() {
         Recording::of(|context| {
             let [input, output] = unary(context, ops::Relu)?;
             for writes in frames {
-                writes.iter().try_for_each(|values| input.copy_data_to_tensor(values))?;
+                writes
+                    .iter()
+                    .try_for_each(|values| input.copy_data_to_tensor(values))?;
                 input.graph().run()?;
                 output.to_bytes()?;
             }
@@ -128,12 +161,25 @@ fn inputs_count_as_the_runs_see_them() {
     assert!(diff(&a, &record(&[&[], &[y, x], &[], &[]])).is_same());
     let b = record(&[&[zeros], &[x], &[y], &[]]);
     let report = diff(&a, &b);
-    assert_eq!(headlines(&report), [
-        "tensor_0 (input): in 2 of 4 runs, first run 2, 1 of 2 values differs, by 0.5, at [1]: 2.0 -> 2.5"
-    ]);
+    assert_eq!(
+        headlines(&report),
+        [
+            "tensor_0 (input): in 2 of 4 runs, first run 2, 1 of 2 values differs, by 0.5, at [1]: 2.0 -> 2.5"
+        ]
+    );
     assert_eq!(report.findings[0].consequences.len(), 1);
-    let ignore = Ignore { inputs: true, ..Ignore::default() };
-    let report = diff_with(Diff { ignore, ..Diff::default() }, &a, &b);
+    let ignore = Ignore {
+        inputs: true,
+        ..Ignore::default()
+    };
+    let report = diff_with(
+        Diff {
+            ignore,
+            ..Diff::default()
+        },
+        &a,
+        &b,
+    );
     assert_eq!(report.findings[0].kind, Kind::Outputs);
 }
 
@@ -141,7 +187,16 @@ fn inputs_count_as_the_runs_see_them() {
 fn outputs_are_exact_unless_a_tolerance_is_given() {
     let base = Recording::of(|context| infer(&unary(context, ops::Relu)?, &[1.0, 2.0]).map(drop));
     let with = |values: [f32; 2]| with_outputs(&base, bytemuck::cast_slice(&values));
-    let (absolute, relative) = (Tolerance { absolute: 0.3, ..Default::default() }, Tolerance { relative: 0.1, ..Default::default() });
+    let (absolute, relative) = (
+        Tolerance {
+            absolute: 0.3,
+            ..Default::default()
+        },
+        Tolerance {
+            relative: 0.1,
+            ..Default::default()
+        },
+    );
     let other_nan = f32::from_bits(f32::NAN.to_bits() + 1);
     for (old, new, tolerance, is_same) in [
         ([1.0, 2.0], [1.0, 2.0000002], Tolerance::default(), false),
@@ -149,24 +204,43 @@ fn outputs_are_exact_unless_a_tolerance_is_given() {
         ([1.0, 2.0], [1.5, 2.0], absolute, false),
         ([1.0, 2.0], [1.0, 2.15], relative, true),
         ([1.0, 2.0], [1.15, 2.0], relative, false),
-        ([f32::NAN, 2.0], [other_nan, 2.0], Tolerance::default(), true),
+        (
+            [f32::NAN, 2.0],
+            [other_nan, 2.0],
+            Tolerance::default(),
+            true,
+        ),
         ([1.0, 2.0], [f32::NAN, 2.0], absolute, false),
         ([f32::NAN, 2.0], [1.0, 2.0], relative, false),
     ] {
-        let report = diff_with(Diff { tolerance, ..Diff::default() }, &with(old), &with(new));
+        let report = diff_with(
+            Diff {
+                tolerance,
+                ..Diff::default()
+            },
+            &with(old),
+            &with(new),
+        );
         assert_eq!(report.is_same(), is_same, "{old:?} {new:?}\n{report}");
     }
     let sample = Recording::sample(1);
     let [a, b] = [60, 62].map(|value| with_outputs(&sample, &[value; 12]));
-    run(&[&"diff", &a.trace, &b.trace, &"--steps", &"1"]).exits(1).says("12 of 12 values differ, by up to 2");
-    run(&[&"diff", &a.trace, &b.trace, &"--steps", &"2"]).exits(0).says("1 output differed within the tolerance");
+    run(&[&"diff", &a.trace, &b.trace, &"--steps", &"1"])
+        .exits(1)
+        .says("12 of 12 values differ, by up to 2");
+    run(&[&"diff", &a.trace, &b.trace, &"--steps", &"2"])
+        .exits(0)
+        .says("1 output differed within the tolerance");
 }
 
 #[test]
 fn an_output_that_feeds_another_graph_is_no_second_cause() {
     let record = |a: f32| {
         Recording::of(|context| {
-            let (second, first) = (unary(context, ops::Neg)?, unary(context, ops::Linear { a, b: 0.0 })?);
+            let (second, first) = (
+                unary(context, ops::Neg)?,
+                unary(context, ops::Linear { a, b: 0.0 })?,
+            );
             infer(&second, &infer(&first, &[1.0, 2.0])?).map(drop)
         })
     };
@@ -180,7 +254,11 @@ fn an_output_that_feeds_another_graph_is_no_second_cause() {
 fn graphs_pair_up_whichever_thread_came_first() {
     let blueprints = [1, 2, 2, 3].map(|seed| Blueprint::random(&mut Rng::with_seed(seed)));
     let in_order = |blueprints: &[Blueprint]| {
-        Recording::of(|context| blueprints.iter().try_for_each(|each| each.build(context, &mut Rng::with_seed(0))))
+        Recording::of(|context| {
+            blueprints
+                .iter()
+                .try_for_each(|each| each.build(context, &mut Rng::with_seed(0)))
+        })
     };
     let threaded = Recording::of(|context| {
         std::thread::scope(|scope| {
@@ -196,7 +274,11 @@ fn graphs_pair_up_whichever_thread_came_first() {
     let mut others = blueprints[1..].to_vec();
     others[2].tensors[0].as_mut().unwrap().scale = 5;
     let report = diff(&threaded, &in_order(&others));
-    assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| finding.kind)), [Kind::Removed, Kind::Tensor], "{report}");
+    assert_eq!(
+        Vec::from_iter(report.findings.iter().map(|finding| finding.kind)),
+        [Kind::Removed, Kind::Tensor],
+        "{report}"
+    );
 }
 
 #[test]
@@ -205,11 +287,16 @@ fn the_order_of_reads_counts_within_one_thread() {
         Recording::of(|context| {
             let [input, first] = unary(context, ops::Relu)?;
             let outputs = [first, pair(input.graph(), Output)?];
-            input.graph().create_operation(ops::Tanh).bind(&[&input], &[&outputs[1]])?;
+            input
+                .graph()
+                .create_operation(ops::Tanh)
+                .bind(&[&input], &[&outputs[1]])?;
             input.graph().run()?;
             for output in order.map(|place| &outputs[place]) {
                 match is_threaded {
-                    true => std::thread::scope(|scope| scope.spawn(|| output.to_bytes()).join().unwrap())?,
+                    true => std::thread::scope(|scope| {
+                        scope.spawn(|| output.to_bytes()).join().unwrap()
+                    })?,
                     false => output.to_bytes()?,
                 };
             }
@@ -217,9 +304,10 @@ fn the_order_of_reads_counts_within_one_thread() {
         })
     };
     assert!(diff(&record([0, 1], true), &record([1, 0], true)).is_same());
-    assert_eq!(headlines(&diff(&record([0, 1], false), &record([1, 0], false))), [
-        "graph_0: its reads are in another order: [tensor_1, tensor_2] -> [tensor_2, tensor_1]"
-    ]);
+    assert_eq!(
+        headlines(&diff(&record([0, 1], false), &record([1, 0], false))),
+        ["graph_0: its reads are in another order: [tensor_1, tensor_2] -> [tensor_2, tensor_1]"]
+    );
 }
 
 #[test]
@@ -229,14 +317,27 @@ fn overloads_and_what_the_driver_ignores_make_no_difference() {
             let graph = context.create_graph();
             let mut inputs = vec![pair(&graph, Input)?, pair(&graph, Constant)?];
             inputs.extend(has_placeholder.then(|| graph.create_tensor_placeholder()));
-            let output = graph.create_tensor(&TensorSpec::new(DataType::Float32, shape, Transient))?;
-            graph.create_operation(convolution).bind(&Vec::from_iter(&inputs), &[&output]).map(drop)
+            let output =
+                graph.create_tensor(&TensorSpec::new(DataType::Float32, shape, Transient))?;
+            graph
+                .create_operation(convolution)
+                .bind(&Vec::from_iter(&inputs), &[&output])
+                .map(drop)
         })
     };
-    let long = |ksize| ops::Conv2d { weights: 8, ksize, padding: PadType::None, dilation: [0, 0], ..Default::default() };
+    let long = |ksize| ops::Conv2d {
+        weights: 8,
+        ksize,
+        padding: PadType::None,
+        dilation: [0, 0],
+        ..Default::default()
+    };
     let verbose = record(long([3, 3]), &[9, 9], true);
     assert!(diff(&record(ops::Conv2d::default(), &[], false), &verbose).is_same());
-    assert_eq!(headlines(&diff(&verbose, &record(long([5, 5]), &[], false))), ["Conv2d_0: ksize [3, 3] -> [5, 5]"]);
+    assert_eq!(
+        headlines(&diff(&verbose, &record(long([5, 5]), &[], false))),
+        ["Conv2d_0: ksize [3, 3] -> [5, 5]"]
+    );
 }
 
 #[test]
@@ -261,19 +362,34 @@ tensor_0->CopyDataFromTensor(trace::Replayer::get_vector<char>(6, 2).data());
     let ours = |scale| {
         Recording::of(|context| {
             let graph = context.create_graph();
-            let spec = |role| TensorSpec::new(DataType::Uint8, [2], role).quantized(Quantization::asymmetric(scale, 3));
-            let (input, output) = (graph.create_tensor_from(&spec(Input), &[7u8, 9])?, graph.create_tensor(&spec(Output))?);
-            graph.create_operation(ops::LeakyRelu { alpha: 1.0 / 3.0 }).bind(&[&input], &[&output])?;
+            let spec = |role| {
+                TensorSpec::new(DataType::Uint8, [2], role)
+                    .quantized(Quantization::asymmetric(scale, 3))
+            };
+            let (input, output) = (
+                graph.create_tensor_from(&spec(Input), &[7u8, 9])?,
+                graph.create_tensor(&spec(Output))?,
+            );
+            graph
+                .create_operation(ops::LeakyRelu { alpha: 1.0 / 3.0 })
+                .bind(&[&input], &[&output])?;
             graph.run()?;
             output.to_bytes().map(drop)
         })
     };
-    run(&[&"diff", &theirs.trace, &ours(0.023528477).trace]).exits(0).says("not compared");
+    run(&[&"diff", &theirs.trace, &ours(0.023528477).trace])
+        .exits(0)
+        .says("not compared");
     assert!(!diff(&theirs, &ours(0.023529)).is_same());
     assert!(!diff(&ours(0.023528), &ours(0.023528477)).is_same());
 
-    let lost = Recording::written(&text.replace("(4, 2).data(), 2", "(4, 0).data(), 0"), &[2, 0, 0, 0, 7, 9, 0, 0]);
-    run(&[&"diff", &lost.trace, &lost.trace]).exits(2).says("lost data");
+    let lost = Recording::written(
+        &text.replace("(4, 2).data(), 2", "(4, 0).data(), 0"),
+        &[2, 0, 0, 0, 7, 9, 0, 0],
+    );
+    run(&[&"diff", &lost.trace, &lost.trace])
+        .exits(2)
+        .says("lost data");
 }
 
 #[test]
@@ -290,9 +406,20 @@ fn a_call_that_now_fails_explains_what_is_missing_after_it() {
     };
     let (fine, failing) = (record(8), record(3));
     let report = diff(&fine, &failing);
-    assert!(matches!(&headlines(&report)[..], [only] if only.starts_with("CopyDataToTensor: now fails: tensor_0")), "{report}");
-    assert!(report.findings[0].source().is_some_and(|source| source.file.ends_with("findings.rs")));
-    assert!(report.findings[0].consequences.contains(&"graph_0: 1 run -> 0 runs".into()));
+    assert!(
+        matches!(&headlines(&report)[..], [only] if only.starts_with("CopyDataToTensor: now fails: tensor_0")),
+        "{report}"
+    );
+    assert!(
+        report.findings[0]
+            .source()
+            .is_some_and(|source| source.file.ends_with("findings.rs"))
+    );
+    assert!(
+        report.findings[0]
+            .consequences
+            .contains(&"graph_0: 1 run -> 0 runs".into())
+    );
     assert!(headlines(&diff(&failing, &fine))[0].contains("no longer fails"));
     assert!(diff(&failing, &record(3)).is_same());
 }
@@ -305,7 +432,10 @@ fn a_trace_cut_anywhere_never_equals_the_whole() {
     for len in (16..binary.len()).rev().step_by(23) {
         fs::write(cut.trace.join("trace_bin.bin"), &binary[..len]).unwrap();
         for report in [diff(&whole, &cut), diff(&cut, &whole)] {
-            assert!(matches!(&report.findings[..], [only] if only.kind == Kind::CutOff), "{len} bytes:\n{report}");
+            assert!(
+                matches!(&report.findings[..], [only] if only.kind == Kind::CutOff),
+                "{len} bytes:\n{report}"
+            );
         }
     }
 }
@@ -313,9 +443,13 @@ fn a_trace_cut_anywhere_never_equals_the_whole() {
 #[test]
 fn nothing_to_compare_is_not_the_same() {
     let empty = Recording::of(|context| pair(&context.create_graph(), Input).map(drop));
-    run(&[&"diff", &empty.trace, &empty.trace]).exits(2).says("nothing to compare");
+    run(&[&"diff", &empty.trace, &empty.trace])
+        .exits(2)
+        .says("nothing to compare");
     run(&[&"diff", &empty.trace, &Recording::sample(1).trace]).exits(1);
-    run(&[&"diff", &empty.trace, &empty.beside("absent")]).exits(2).says("absent");
+    run(&[&"diff", &empty.trace, &empty.beside("absent")])
+        .exits(2)
+        .says("absent");
 }
 
 #[test]
@@ -323,15 +457,28 @@ fn binaries_are_compared_as_graphs() {
     let compile = |context: &Context, alpha, is_reordered: bool| {
         let graph = context.create_graph();
         let early = is_reordered.then(|| pair(&graph, Output)).transpose()?;
-        let (input, output) = (pair(&graph, Input)?, early.map_or_else(|| pair(&graph, Output), Ok)?);
-        graph.create_operation(ops::LeakyRelu { alpha }).bind(&[&input], &[&output])?;
+        let (input, output) = (
+            pair(&graph, Input)?,
+            early.map_or_else(|| pair(&graph, Output), Ok)?,
+        );
+        graph
+            .create_operation(ops::LeakyRelu { alpha })
+            .bind(&[&input], &[&output])?;
         graph.compile_to_binary()
     };
     let record = |alpha, is_reordered, is_traced: bool| {
         let outside = Context::on("cpu").unwrap();
         Recording::of(|context| {
-            let binary = compile(if is_traced { context } else { &outside }, alpha, is_reordered)?;
-            let nbg = ops::NBG { binary, input_count: 1, output_count: 1 };
+            let binary = compile(
+                if is_traced { context } else { &outside },
+                alpha,
+                is_reordered,
+            )?;
+            let nbg = ops::NBG {
+                binary,
+                input_count: 1,
+                output_count: 1,
+            };
             infer(&unary(context, nbg)?, &[-1.0, 1.0]).map(drop)
         })
     };
@@ -339,6 +486,12 @@ fn binaries_are_compared_as_graphs() {
         let first = record(0.5, false, is_traced);
         assert!(diff(&first, &record(0.5, true, is_traced)).is_same());
         let report = diff(&first, &record(0.25, true, is_traced));
-        assert!(report.findings.len() == 1 && report.to_string().contains("LeakyRelu_0: alpha 0.5 -> 0.25"), "{report}");
+        assert!(
+            report.findings.len() == 1
+                && report
+                    .to_string()
+                    .contains("LeakyRelu_0: alpha 0.5 -> 0.25"),
+            "{report}"
+        );
     }
 }

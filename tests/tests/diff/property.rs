@@ -2,6 +2,8 @@
 //!
 //! `VXTRACE_TEST_GRAPHS` sets how many are tried.
 
+use std::collections::BTreeSet;
+
 use vx_backend::TensorAttribute::*;
 use vxtrace::diff::Kind as Found;
 use vxtrace_tests::Rng;
@@ -94,8 +96,14 @@ fn change(blueprint: &mut Blueprint, rng: &mut Rng) -> Option<Expected> {
                 _ => operation.outputs.reverse(),
             }
             // To swap both outputs of one operation is to swap them where they are read.
-            let is_ambiguous = choice > 7 && blueprint.operations.iter().flatten().any(|each| each.outputs.len() > 1);
-            (before != blueprint.formulas()).then_some((Found::Rewired, label.filter(|_| !is_ambiguous)))?
+            let is_ambiguous = choice > 7
+                && blueprint
+                    .operations
+                    .iter()
+                    .flatten()
+                    .any(|each| each.outputs.len() > 1);
+            (before != blueprint.formulas())
+                .then_some((Found::Rewired, label.filter(|_| !is_ambiguous)))?
         }
         10 if rng.u8(..4) == 0 => {
             blueprint.runs += 1;
@@ -133,7 +141,12 @@ fn shuffles_are_the_same_and_one_change_is_the_one_finding() {
         let report = diff(&first, &changed.record(!seed));
         let is_right = matches!(&report.findings[..], [only] if only.kind == kind
             && label.iter().all(|label| only.to_string().contains(&format!("{label:?}"))));
-        if !is_right {
+        // To exchange two results is the very same as to read them in the other order.
+        let [before, after] =
+            [&original, &changed].map(|each| BTreeSet::from_iter(each.formulas()));
+        let is_exchange = kind == Found::Rewired && before == after;
+        let says_so = matches!(&report.findings[..], [only] if only.kind == Found::Reads);
+        if !(is_right || is_exchange && says_so) {
             wrong.push(format!(
                 "seed {seed}: expected {kind:?} {label:?}, found {:#?}",
                 headlines(&report)

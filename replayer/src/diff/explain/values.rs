@@ -110,7 +110,12 @@ impl Explainer<'_> {
             let node = tensors.nodes[1];
             blame[node] = earlier(
                 blame[node],
-                self.inputs(pair, tensors, sides.map(|side| side.0), tensors.new_role(blame)),
+                self.inputs(
+                    pair,
+                    tensors,
+                    sides.map(|side| side.0),
+                    tensors.new_role(blame),
+                ),
             );
         }
         for &node in &network.order {
@@ -122,7 +127,12 @@ impl Explainer<'_> {
             blame[node] = inherited.fold(blame[node], earlier);
         }
         for (sides, tensors) in &used {
-            self.schedule(pair, tensors, sides.map(|side| side.1), tensors.new_role(blame));
+            self.schedule(
+                pair,
+                tensors,
+                sides.map(|side| side.1),
+                tensors.new_role(blame),
+            );
             if !self.diff.ignore.outputs {
                 self.outputs(
                     pair,
@@ -155,7 +165,9 @@ impl Explainer<'_> {
         &mut self,
         pair: &Pair,
         tensors: &Tensors,
-        writes: [&[Transfer]; 2], new_role: Option<FindingId>) -> Option<Blame> {
+        writes: [&[Transfer]; 2],
+        new_role: Option<FindingId>,
+    ) -> Option<Blame> {
         static NONE: Content = Content::NONE;
         let spec = tensors.spec()?;
         let runs = pair.networks[0].graph.runs.min(pair.networks[1].graph.runs);
@@ -213,7 +225,9 @@ impl Explainer<'_> {
         // A side that stopped early lacks its last write, and still holds the one before.
         let stopped =
             (0..2).find(|&side| run >= runs && held[side].is_none_or(|write| write.runs < run));
-        let cause = new_role.or(cause).or(stopped.and_then(|side| self.ended[side]));
+        let cause = new_role
+            .or(cause)
+            .or(stopped.and_then(|side| self.ended[side]));
         let found = tensors.finding(self, pair, (run, held), Kind::Inputs, when + &how);
         let finding = self.add(found, cause);
         earlier(
@@ -227,7 +241,14 @@ impl Explainer<'_> {
     }
 
     /// Compares after which runs two tensors are read.
-    fn schedule(&mut self, pair: &Pair, tensors: &Tensors, reads: [&[Transfer]; 2], new_role: Option<FindingId>) { let mut one_sided = moments(reads).filter(|(_, reads)| reads.iter().any(Option::is_none));
+    fn schedule(
+        &mut self,
+        pair: &Pair,
+        tensors: &Tensors,
+        reads: [&[Transfer]; 2],
+        new_role: Option<FindingId>,
+    ) {
+        let mut one_sided = moments(reads).filter(|(_, reads)| reads.iter().any(Option::is_none));
         let Some(moment @ (runs, [old, _])) = one_sided.next() else {
             return;
         };

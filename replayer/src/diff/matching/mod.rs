@@ -53,7 +53,15 @@ pub fn best(networks: &[Network; 2], terms: &Terms) -> (Matching, Edits) {
     }
     // Names come first, so that they choose between explanations of one length.
     let mut best = with_edits(by_name(networks));
-    let similar = |to_inputs, to_reads| Some(similar::matching(networks, Bias { to_inputs, to_reads }));
+    let similar = |to_inputs, to_reads| {
+        Some(similar::matching(
+            networks,
+            Bias {
+                to_inputs,
+                to_reads,
+            },
+        ))
+    };
     let others: [&dyn Fn() -> Option<Matching>; 4] = [
         &|| similar(true, true),
         &|| similar(false, true),

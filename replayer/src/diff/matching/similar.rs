@@ -53,7 +53,9 @@ enum Pass {
 
 pub fn matching(networks: &[Network; 2], bias: Bias) -> Matching {
     use {Context::*, Detail::*, Pass::*};
-    let (trusted, other) = match bias.to_inputs { true => (Before, After), false => (After, Before),
+    let (trusted, other) = match bias.to_inputs {
+        true => (Before, After),
+        false => (After, Before),
     };
     let passes = [
         Unique(Full, Both),
@@ -258,7 +260,9 @@ fn constants(network: &Network, node: Node) -> impl Iterator<Item = Node> {
 /// includes its constants.
 fn full_labels(networks: &[Network; 2], bias: Bias) -> [Vec<u64>; 2] {
     let with_inputs = |label: &Label| hash((label.declared, label.weights, label.inputs));
-    let richest = |label: &Label| match bias.to_reads { true => label.given(), false => with_inputs(label),
+    let richest = |label: &Label| match bias.to_reads {
+        true => label.given(),
+        false => with_inputs(label),
     };
     let mut surplus = FxHashMap::<u64, isize>::default();
     for (network, sign) in networks.iter().zip([1, -1]) {

@@ -57,7 +57,11 @@ pub fn rematch(networks: &[Network; 2], draft: &Matching, labels: &[Vec<u64>; 2]
     }
     let mut by_label = FxHashMap::<u64, [Vec<Node>; 2]>::default();
     for (side, network) in networks.iter().enumerate() {
-        for &node in network.order.iter().filter(|&&node| stands_alone(network, node)) {
+        for &node in network
+            .order
+            .iter()
+            .filter(|&&node| stands_alone(network, node))
+        {
             by_label.entry(labels[side][node]).or_default()[side].push(node);
         }
     }
@@ -76,7 +80,8 @@ pub fn rematch(networks: &[Network; 2], draft: &Matching, labels: &[Vec<u64>; 2]
     });
     // A tensor changes its role only if there is no other way.
     let keeps_role = |pair: &[Node; 2]| first.role(pair[0]) == second.role(pair[1]);
-    let (likely, unlikely): (Vec<_>, Vec<_>) = votes.into_iter().map(|vote| vote.0).partition(keeps_role);
+    let (likely, unlikely): (Vec<_>, Vec<_>) =
+        votes.into_iter().map(|vote| vote.0).partition(keeps_role);
     likely.into_iter().for_each(|pair| _ = matching.join(pair));
     for mut alike in by_label.into_values() {
         for (side, nodes) in alike.iter_mut().enumerate() {
@@ -84,7 +89,9 @@ pub fn rematch(networks: &[Network; 2], draft: &Matching, labels: &[Vec<u64>; 2]
         }
         (alike[0].iter().zip(&alike[1])).for_each(|(&old, &new)| _ = matching.join([old, new]));
     }
-    unlikely.into_iter().for_each(|pair| _ = matching.join(pair));
+    unlikely
+        .into_iter()
+        .for_each(|pair| _ = matching.join(pair));
     matching
 }
 
