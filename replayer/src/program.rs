@@ -102,17 +102,17 @@ impl Program {
     /// Reads all of a trace.
     pub fn read(trace: &Trace) -> Result<Self> {
         let mut steps = Vec::new();
-        let program = Self::read_with(trace, &mut |step| steps.push(step))?;
+        let program = Self::from_events(trace, trace.events(), &mut |step| steps.push(step))?;
         Ok(Self { steps, ..program })
     }
 
     /// Reads all of a trace, and keeps no steps.
     pub fn of_graphs(trace: &Trace) -> Result<Self> {
-        Self::read_with(trace, &mut drop)
+        Self::from_events(trace, trace.events(), &mut drop)
     }
 
-    /// Reads all of a trace, and hands each step to `take` in place of keeping it.
-    pub fn read_with(trace: &Trace, take: &mut dyn FnMut(Step)) -> Result<Self> {
+    /// Reads `events` of a trace, and hands each step to `take` in place of keeping it.
+    pub fn from_events(trace: &Trace, events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>, take: &mut dyn FnMut(Step)) -> Result<Self> {
         let mut reader = Reader {
             trace,
             take,
@@ -125,7 +125,7 @@ impl Program {
                 ..Self::default()
             },
         };
-        for event in trace.events() {
+        for event in events {
             match event? {
                 Event::Call(call, outcome) => reader.call(call, outcome)?,
                 Event::Release(variable) => reader.session.release(variable),

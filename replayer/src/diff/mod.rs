@@ -3,6 +3,7 @@
 //! Graphs are paired, and then their nodes, by structure and not by name. What differs between
 //! partners becomes a [`Finding`], and what merely follows from a finding is folded into it.
 
+mod content;
 mod edits;
 mod explain;
 mod fields;
@@ -14,14 +15,20 @@ mod page;
 mod recording;
 mod report;
 mod suite;
+mod twins;
 
-use vxtrace_tracer::Trace;
+use vxtrace_tracer::{Event, Form, Trace};
 
 use crate::{Error, Result, Tolerance};
 pub use formats::Format;
 use recording::Recording;
 pub use report::{Compared, Finding, Kind, Place, Report};
 pub use suite::{Case, Suite};
+use twins::Twins;
+
+const SIDES: [&str; 2] = ["first", "second"];
+/// With more graphs, tensors and operations than this, a trace is first searched for twins.
+const MANY_OBJECTS: usize = 1 << 13;
 
 /// How to compare two traces. The default compares everything, exactly.
 ///
@@ -72,23 +79,44 @@ impl Diff {
     /// Compares trace `a` with trace `b`. It is an error if neither holds anything to compare, or
     /// if one has lost data.
     pub fn run(&self, a: &Trace, b: &Trace) -> Result<Report> {
-        let recordings = self.read([a, b])?;
+        let (recordings, twins) = self.read([a, b])?;
         let pairing = graphs::Pairing::new(&recordings, self.ignore);
-        Ok(explain::report(self, [a, b], &recordings, &pairing))
+        Ok(explain::report(self, [a, b], &recordings, &pairing, twins))
     }
 
-    fn read(&self, [a, b]: [&Trace; 2]) -> Result<[Recording; 2]> {
-        let read = |side, trace| {
-            let recording = Recording::read(trace, !self.ignore.inputs);
-            recording.map_err(|cause| Error::Refused(format!("in the {side} trace: {cause}")))
+    /// Reads what there is to compare, and counts the twins that it leaves out.
+    fn read(&self, traces: [&Trace; 2]) -> Result<([Recording; 2], Compared)> {
+        let read = |side: usize, events: &mut dyn Iterator<Item = _>| {
+            let recording = Recording::read(traces[side], events, !self.ignore.inputs);
+            recording.map_err(|cause| Error::Refused(format!("in the {} trace: {cause}", SIDES[side])))
         };
-        let (a, b) = rayon::join(|| read("first", a), || read("second", b));
-        let recordings = [a?, b?];
-        let [a, b] = recordings.each_ref().map(|recording| &recording.program);
-        if a.is_empty() && b.is_empty() {
+        // Only in a binary is it certain that no data was lost.
+        let may_have_twins = traces.iter().all(|trace| trace.form() == Form::Binary);
+        let read_if_small = |side: usize| {
+            let mut objects = 0;
+            let recording = read(side, &mut traces[side].events().take_while(|event| {
+                objects += usize::from(may_have_twins && matches!(event, Ok(Event::Call(call, _)) if call.result.is_some()));
+                objects <= MANY_OBJECTS
+            }));
+            recording.map(|recording| (objects <= MANY_OBJECTS).then_some(recording))
+        };
+        let (recordings, twins) = match both(read_if_small)? {
+            [Some(a), Some(b)] => ([a, b], Compared::default()),
+            _ => {
+                let twins = Twins::find(traces, self.ignore)?;
+                (both(|side| read(side, &mut twins.others(side, traces[side])))?, twins.compared)
+            }
+        };
+        if twins.operations == 0 && recordings.iter().all(|side| side.program.is_empty()) {
             let cause = "there is nothing to compare: neither trace has an operation";
             return Err(Error::Refused(cause.into()));
         }
-        Ok(recordings)
+        Ok((recordings, twins))
     }
+}
+
+/// Does a job for both sides at the same time.
+fn both<T: Send>(job: impl Fn(usize) -> Result<T> + Sync) -> Result<[T; 2]> {
+    let (first, second) = rayon::join(|| job(0), || job(1));
+    Ok([first?, second?])
 }

@@ -63,9 +63,9 @@ impl Suite {
             false => (self.paths.clone(), String::new()),
         };
         let traces = open_both([&paths[0], &paths[1]])?;
-        let recordings = self.diff.read(traces.each_ref())?;
+        let (recordings, twins) = self.diff.read(traces.each_ref())?;
         let pairing = Pairing::new(&recordings, self.diff.ignore);
-        let report = explain::report(&self.diff, traces.each_ref(), &recordings, &pairing);
+        let report = explain::report(&self.diff, traces.each_ref(), &recordings, &pairing, twins);
         let draw = |side: usize| Page::new("", &traces[side], &recordings[side].program, false);
         let (mut old, mut new) = (draw(0)?.graphs, draw(1)?.graphs);
         old.iter_mut()

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use vx_backend::model::{Model, TensorId, TensorNode};
-use vx_backend::{Bytes, Source, TensorAttribute};
-use vxtrace_tracer::{Data, Form, Trace, content_hash};
+use vx_backend::model::{Model, TensorId};
+use vx_backend::{Source, TensorAttribute};
+use vxtrace_tracer::{Event, Form, Trace};
 
+use super::content::{Content, Hashes};
 use crate::program::{Program, RecordedGraph, Step, StepKind};
 use crate::session::check_no_gaps;
 use crate::{Error, Result};
-
-/// Data of this size is hashed once however often it is used. Less is quicker to hash again.
-const REMEMBERED_SIZE: usize = 1024;
 
 /// A trace as a comparison needs it.
 pub struct Recording {
@@ -48,95 +46,13 @@ pub struct Transfer {
     pub content: Content,
 }
 
-/// The data of a tensor.
-#[derive(Clone)]
-pub struct Content {
-    /// Empty if the trace has only the hash, or nothing.
-    pub bytes: Bytes,
-    /// Two halves, which unlike a `u128` need no padding. Zero if the trace has nothing.
-    pub hash: [u64; 2],
-}
-
-impl Content {
-    /// What a read gave if the trace does not say, and what a tensor holds before it is written.
-    pub const NONE: Self = Self {
-        bytes: Bytes::new(),
-        hash: [0; 2],
-    };
-
-    fn new(data: Option<Data>) -> Self {
-        match data {
-            None => Self::NONE,
-            Some(Data::Inline(bytes) | Data::Stored { bytes, .. }) => Self {
-                bytes,
-                ..Self::NONE
-            },
-            Some(Data::Digest { hash, .. }) => Self {
-                hash: halves(hash),
-                ..Self::NONE
-            },
-        }
-    }
-
-    fn of(tensor: &TensorNode) -> Self {
-        struct Shared(std::sync::Arc<vx_backend::Buffer>);
-        impl AsRef<[u8]> for Shared {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-        let bytes = tensor.data.clone().map(Shared).map(Bytes::from_owner);
-        Self::new(bytes.map(Data::Inline))
-    }
-
-    pub fn is_none(&self) -> bool {
-        self.hash == Self::NONE.hash
-    }
-
-    /// Whether a tensor of `size` bytes holds the same with either.
-    pub fn equals(&self, other: &Self, size: u64) -> bool {
-        let is_zeros = |content: &Self| match &content.bytes[..] {
-            [] => size <= u32::MAX.into() && content.hash == hash_of(&vec![0; size as usize]),
-            bytes => bytes.iter().all(|&byte| byte == 0),
-        };
-        self.hash == other.hash
-            || self.is_none() && is_zeros(other)
-            || other.is_none() && is_zeros(self)
-    }
-}
-
-fn halves(hash: u128) -> [u64; 2] {
-    [hash as u64, (hash >> 64) as u64]
-}
-
-fn hash_of(bytes: &[u8]) -> [u64; 2] {
-    halves(content_hash(bytes))
-}
-
-/// The hashes of long data, by where it is. A trace stores equal data once.
-#[derive(Default)]
-struct Hashes(FxHashMap<(usize, usize), [u64; 2]>);
-
-impl Hashes {
-    /// Cuts `content` to the size of its tensor, and gives it its hash.
-    fn settle(&mut self, content: &mut Content, size: u64) {
-        content.bytes.truncate(size as usize);
-        let bytes = &content.bytes[..];
-        content.hash = match bytes.len() {
-            0 => content.hash,
-            1..REMEMBERED_SIZE => hash_of(bytes),
-            len => *(self.0.entry((bytes.as_ptr().addr(), len))).or_insert_with(|| hash_of(bytes)),
-        };
-    }
-}
-
 impl Recording {
-    /// Reads a trace. One that has lost an input is refused if `needs_inputs`.
-    pub fn read(trace: &Trace, needs_inputs: bool) -> Result<Self> {
+    /// Reads `events` of a trace. One that has lost an input is refused if `needs_inputs`.
+    pub fn read(trace: &Trace, events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>, needs_inputs: bool) -> Result<Self> {
         check_no_gaps(trace)?;
         let (mut traffic, mut sources) = (Vec::<Traffic>::new(), Vec::new());
         let mut places = FxHashMap::default();
-        let program = Program::read_with(trace, &mut |step| {
+        let program = Program::from_events(trace, events, &mut |step| {
             let key = (step.source.as_ref()).map(|at| (at.file.as_ptr().addr(), at.line));
             let source = *places.entry(key).or_insert_with(|| {
                 sources.push(step.source.clone());

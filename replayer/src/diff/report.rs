@@ -193,6 +193,18 @@ impl fmt::Display for Finding {
     }
 }
 
+impl std::ops::AddAssign for Compared {
+    fn add_assign(&mut self, more: Self) {
+        self.graphs += more.graphs;
+        self.operations += more.operations;
+        self.constants += more.constants;
+        self.runs += more.runs;
+        self.inputs += more.inputs;
+        self.outputs += more.outputs;
+        self.unknown_outputs += more.unknown_outputs;
+    }
+}
+
 impl fmt::Display for Compared {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let counts = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use vxtrace_tracer::Trace;
 
-use super::{Diff, Finding, Kind, Report};
+use super::{Diff, Finding, Kind, Report, both};
 use crate::text::count;
 use crate::{Error, Result};
 
@@ -136,9 +136,8 @@ impl Suite {
 }
 
 /// Opens two traces at the same time.
-pub(super) fn open_both([a, b]: [&Path; 2]) -> Result<[Trace; 2]> {
-    let (a, b) = rayon::join(|| crate::open(a), || crate::open(b));
-    Ok([a?, b?])
+pub(super) fn open_both(paths: [&Path; 2]) -> Result<[Trace; 2]> {
+ both(|side| crate::open(paths[side]))
 }
 
 /// The folders under `root` that hold a trace, relative to it. What is inside a trace's folder, such

@@ -282,6 +282,30 @@ fn graphs_pair_up_whichever_thread_came_first() {
 }
 
 #[test]
+fn among_thousands_of_graphs_the_few_that_differ_are_found() {
+    const GRAPHS: usize = 2100;
+    let record = |is_changed: bool| {
+        Recording::of(|context| {
+            let mut numbers = Vec::from_iter(0..GRAPHS);
+            Rng::with_seed(is_changed.into()).shuffle(&mut numbers);
+            for number in numbers {
+                let is_odd_one = |which| f32::from(is_changed && number == which);
+                let tensors = unary(context, ops::Linear { a: (number / 2) as f32, b: is_odd_one(700) })?;
+                infer(&tensors, &[1.0, 2.0 + is_odd_one(1500)])?;
+            }
+            Ok(())
+        })
+    };
+    let (a, b) = (record(false), record(true));
+    let report = diff(&a, &b);
+    let found = Vec::from_iter(report.findings.iter().map(|finding| &finding.message[..]));
+    assert_eq!(found, ["b 0.0 -> 1.0", "1 of 2 values differs, by 1, at [1]: 2.0 -> 3.0"]);
+    let same = diff(&a, &a);
+    assert!(same.is_same() && same.compared == report.compared);
+    assert_eq!([same.compared.operations, same.compared.inputs, same.compared.outputs], [GRAPHS; 3]);
+}
+
+#[test]
 fn the_order_of_reads_counts_within_one_thread() {
     let record = |order: [usize; 2], is_threaded: bool| {
         Recording::of(|context| {

@@ -11,13 +11,12 @@ use vxtrace_tracer::{Form, Trace};
 
 use super::graphs::{Pair, Pairing};
 use super::recording::Recording;
-use super::{Diff, Finding, Kind, Report};
+use super::{Compared, Diff, Finding, Kind, Report, SIDES};
 use crate::program::GraphId;
 use crate::text::count;
 
 /// A finding lists this many of its consequences, and counts the rest.
 const MOST_CONSEQUENCES: usize = 6;
-const SIDES: [&str; 2] = ["first", "second"];
 
 /// A finding's place in the report, before that is sorted.
 type FindingId = usize;
@@ -38,6 +37,7 @@ struct Explainer<'a> {
     pairing: &'a Pairing<'a>,
     /// How many binaries the graphs are inside of.
     depth: usize,
+    has_several_graphs: bool,
     report: Report,
     /// For each side, the finding that explains why it lacks what the other has.
     ended: [Option<FindingId>; 2],
@@ -53,9 +53,10 @@ pub fn report(
     diff: &Diff,
     traces: [&Trace; 2],
     recordings: &[Recording; 2],
-    pairing: &Pairing,
-) -> Report {
+    pairing: &Pairing, twins: Compared) -> Report {
     let mut explainer = Explainer::new(diff, recordings, pairing, 0);
+    explainer.report.compared = twins;
+    explainer.has_several_graphs |= twins.graphs > 0;
     explainer.cut_off(traces);
     explainer.single_graphs();
     let mut failures = explainer.failures(traces);
@@ -86,6 +87,7 @@ impl<'a> Explainer<'a> {
             recordings,
             pairing,
             depth,
+            has_several_graphs: recordings.iter().any(|side| side.traffic.len() > 1),
             report: Report::default(),
             ended: [None; 2],
             firsts: FxHashMap::default(),
@@ -117,7 +119,7 @@ impl<'a> Explainer<'a> {
 
         self.firsts
             .extend(found.take(1).map(|first| (pair.ids[1], first)));
-        if self.recordings.iter().any(|side| side.traffic.len() > 1) {
+        if self.has_several_graphs {
             for finding in &mut self.report.findings[start..] {
                 finding.graph = Some(pair.networks[1].graph.name.clone());
             }
