@@ -19,34 +19,70 @@ const CALLS: u64 = 1_000_000;
 const HEAP: &str = "250000";
 
 pub fn run(setting: &Setting) -> Result<()> {
-    table::head(&["identical residual blocks, shuffled", "10,000 operations", "100,000", "ratio"]);
+    table::head(&[
+        "identical residual blocks, shuffled",
+        "10,000 operations",
+        "100,000",
+        "ratio",
+    ]);
     let originals = SIZES.map(|size| blocks(size, 0));
-    for (name, insertions) in [("the same", 0), ("one insertion", 1), ("twenty insertions", 20)] {
+    for (name, insertions) in [
+        ("the same", 0),
+        ("one insertion", 1),
+        ("twenty insertions", 20),
+    ] {
         if setting.wants(name) {
             let others = SIZES.map(|size| blocks(size, insertions));
-            let time = |size: usize| diff([&originals[size], &others[size]], insertions, "unlimited");
+            let time =
+                |size: usize| diff([&originals[size], &others[size]], insertions, "unlimited");
             let [small, large] = race(Duration::from_secs(2), [&mut || time(0), &mut || time(1)])?;
-            table::row(name, &[table::time(small), table::time(large), table::number(large / small)]);
+            table::row(
+                name,
+                &[
+                    table::time(small),
+                    table::time(large),
+                    table::number(large / small),
+                ],
+            );
         }
     }
     println!();
 
-    table::head(&["a million calls of one graph", "`diff`", "`sha256sum`", "ratio"]);
+    table::head(&[
+        "a million calls of one graph",
+        "`diff`",
+        "`sha256sum`",
+        "ratio",
+    ]);
     let original = frames(|seed| seed);
     let cases: [(_, fn(u64) -> u64); 2] = [
-        ("one other frame", |seed| if seed == 300_000 { 0 } else { seed }),
+        (
+            "one other frame",
+            |seed| if seed == 300_000 { 0 } else { seed },
+        ),
         ("all frames differ", |seed| seed + 1),
     ];
     for (name, seed) in cases.into_iter().filter(|case| setting.wants(case.0)) {
         let recordings = [&original, &frames(seed)];
-        let files = recordings.map(|each| ["trace_log.cc", "trace_bin.bin"].map(|file| each.trace.join(file)));
+        let files = recordings
+            .map(|each| ["trace_log.cc", "trace_bin.bin"].map(|file| each.trace.join(file)));
         let mut hash = || {
             let start = Instant::now();
             Ran::of(command("sha256sum").args(files.as_flattened())).exits(0);
             Ok(start.elapsed().as_secs_f64())
         };
-        let [own, baseline] = race(Duration::from_secs(2), [&mut || diff(recordings, 1, HEAP), &mut hash])?;
-        table::row(name, &[table::time(own), table::time(baseline), table::number(own / baseline)]);
+        let [own, baseline] = race(
+            Duration::from_secs(2),
+            [&mut || diff(recordings, 1, HEAP), &mut hash],
+        )?;
+        table::row(
+            name,
+            &[
+                table::time(own),
+                table::time(baseline),
+                table::number(own / baseline),
+            ],
+        );
     }
     println!();
     Ok(())
@@ -56,12 +92,17 @@ pub fn run(setting: &Setting) -> Result<()> {
 fn diff(recordings: [&Recording; 2], findings: usize, heap: &str) -> Result<f64> {
     let mut confined = command("bash");
     confined.args(["-c", r#"ulimit -d "$0" && exec "$@""#, heap]);
-    confined.arg(vxtrace().get_program()).args(["diff", "--json"]);
+    confined
+        .arg(vxtrace().get_program())
+        .args(["diff", "--json"]);
     let start = Instant::now();
     let ran = Ran::of(confined.args(recordings.map(|recording| &recording.trace)));
     let seconds = start.elapsed().as_secs_f64();
     let found = ran.json()["findings"].as_array().map(Vec::len);
-    ensure!(found == Some(findings), "{found:?} findings, and not {findings}");
+    ensure!(
+        found == Some(findings),
+        "{found:?} findings, and not {findings}"
+    );
     Ok(seconds)
 }
 
@@ -90,7 +131,11 @@ fn blocks(operations: usize, insertions: usize) -> Recording {
         }
         for (op, second) in steps {
             roles.push(Transient);
-            nodes.push((op, [last].into_iter().chain(second).collect(), roles.len() - 1));
+            nodes.push((
+                op,
+                [last].into_iter().chain(second).collect(),
+                roles.len() - 1,
+            ));
             last = roles.len() - 1;
         }
     }
@@ -107,7 +152,9 @@ fn blocks(operations: usize, insertions: usize) -> Recording {
         }
         for (op, inputs, output) in nodes {
             let inputs = Vec::from_iter(inputs.iter().map(|input| &tensors[input]));
-            graph.create_operation(op).bind(&inputs, &[&tensors[&output]])?;
+            graph
+                .create_operation(op)
+                .bind(&inputs, &[&tensors[&output]])?;
         }
         Ok(())
     })

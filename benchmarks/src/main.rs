@@ -2,6 +2,7 @@
 //!
 //! `cargo run --release -p vxtrace-benchmarks -- [--cases FOLDER] [--only TEXT] [GROUP...]`
 
+mod diff;
 mod models;
 mod operations;
 mod recording;
@@ -21,6 +22,7 @@ type Group = fn(&Setting) -> Result<()>;
 const GROUPS: &[(&str, Group)] = &[
     ("recording", recording::run),
     ("replay", replay::run),
+    ("diff", diff::run),
     ("models", models::run),
     ("steps", steps::run),
     ("operations", operations::run),

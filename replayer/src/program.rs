@@ -112,7 +112,11 @@ impl Program {
     }
 
     /// Reads `events` of a trace, and hands each step to `take` in place of keeping it.
-    pub fn from_events(trace: &Trace, events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>, take: &mut dyn FnMut(Step)) -> Result<Self> {
+    pub fn from_events(
+        trace: &Trace,
+        events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>,
+        take: &mut dyn FnMut(Step),
+    ) -> Result<Self> {
         let mut reader = Reader {
             trace,
             take,

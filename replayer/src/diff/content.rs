@@ -56,7 +56,10 @@ impl Content {
     /// Whether a tensor of `size` bytes holds the same with either.
     pub fn equals(&self, other: &Self, size: u64) -> bool {
         let is_zeros = |content: &Self| match &content.bytes[..] {
-            [] => size <= u32::MAX.into() && content.hash == halves(content_hash(&vec![0; size as usize])),
+            [] => {
+                size <= u32::MAX.into()
+                    && content.hash == halves(content_hash(&vec![0; size as usize]))
+            }
             bytes => bytes.iter().all(|&byte| byte == 0),
         };
         self.hash == other.hash
@@ -86,7 +89,10 @@ impl Hashes {
     /// `data` as its hash.
     pub fn digest(&mut self, data: &Data) -> Data {
         match data.bytes() {
-            Some(bytes) => Data::Digest { len: data.size(), hash: self.of(bytes) },
+            Some(bytes) => Data::Digest {
+                len: data.size(),
+                hash: self.of(bytes),
+            },
             None => data.clone(),
         }
     }
@@ -96,6 +102,8 @@ impl Hashes {
             return content_hash(bytes);
         }
         let entry = self.0.entry((bytes.as_ptr().addr(), bytes.len()));
-        entry.or_insert_with(|| (content_hash(bytes), bytes.clone())).0
+        entry
+            .or_insert_with(|| (content_hash(bytes), bytes.clone()))
+            .0
     }
 }

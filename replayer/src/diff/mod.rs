@@ -88,23 +88,33 @@ impl Diff {
     fn read(&self, traces: [&Trace; 2]) -> Result<([Recording; 2], Compared)> {
         let read = |side: usize, events: &mut dyn Iterator<Item = _>| {
             let recording = Recording::read(traces[side], events, !self.ignore.inputs);
-            recording.map_err(|cause| Error::Refused(format!("in the {} trace: {cause}", SIDES[side])))
+            recording
+                .map_err(|cause| Error::Refused(format!("in the {} trace: {cause}", SIDES[side])))
         };
         // Only in a binary is it certain that no data was lost.
         let may_have_twins = traces.iter().all(|trace| trace.form() == Form::Binary);
         let read_if_small = |side: usize| {
             let mut objects = 0;
-            let recording = read(side, &mut traces[side].events().take_while(|event| {
-                objects += usize::from(may_have_twins && matches!(event, Ok(Event::Call(call, _)) if call.result.is_some()));
-                objects <= MANY_OBJECTS
-            }));
+            let recording = read(
+                side,
+                &mut traces[side].events().take_while(|event| {
+                    objects += usize::from(
+                        may_have_twins
+                            && matches!(event, Ok(Event::Call(call, _)) if call.result.is_some()),
+                    );
+                    objects <= MANY_OBJECTS
+                }),
+            );
             recording.map(|recording| (objects <= MANY_OBJECTS).then_some(recording))
         };
         let (recordings, twins) = match both(read_if_small)? {
             [Some(a), Some(b)] => ([a, b], Compared::default()),
             _ => {
                 let twins = Twins::find(traces, self.ignore)?;
-                (both(|side| read(side, &mut twins.others(side, traces[side])))?, twins.compared)
+                (
+                    both(|side| read(side, &mut twins.others(side, traces[side])))?,
+                    twins.compared,
+                )
             }
         };
         if twins.operations == 0 && recordings.iter().all(|side| side.program.is_empty()) {

@@ -48,7 +48,11 @@ pub struct Transfer {
 
 impl Recording {
     /// Reads `events` of a trace. One that has lost an input is refused if `needs_inputs`.
-    pub fn read(trace: &Trace, events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>, needs_inputs: bool) -> Result<Self> {
+    pub fn read(
+        trace: &Trace,
+        events: impl Iterator<Item = Result<Event, vxtrace_tracer::Error>>,
+        needs_inputs: bool,
+    ) -> Result<Self> {
         check_no_gaps(trace)?;
         let (mut traffic, mut sources) = (Vec::<Traffic>::new(), Vec::new());
         let mut places = FxHashMap::default();

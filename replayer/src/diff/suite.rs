@@ -137,7 +137,7 @@ impl Suite {
 
 /// Opens two traces at the same time.
 pub(super) fn open_both(paths: [&Path; 2]) -> Result<[Trace; 2]> {
- both(|side| crate::open(paths[side]))
+    both(|side| crate::open(paths[side]))
 }
 
 /// The folders under `root` that hold a trace, relative to it. What is inside a trace's folder, such

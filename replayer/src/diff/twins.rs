@@ -44,10 +44,17 @@ impl Twins {
             }
         }
         (counts.values_mut()).for_each(|counts| *counts = [counts[0].min(counts[1]); 2]);
-        let mut twins = Self { has_other_failures: historians.each_ref().map(|historian| historian.has_other_failures), ..Self::default() };
+        let mut twins = Self {
+            has_other_failures: historians
+                .each_ref()
+                .map(|historian| historian.has_other_failures),
+            ..Self::default()
+        };
         for (side, histories) in histories.iter().enumerate() {
             for history in *histories {
-                let left = counts.get_mut(&history.hash).map(|counts| &mut counts[side]);
+                let left = counts
+                    .get_mut(&history.hash)
+                    .map(|counts| &mut counts[side]);
                 let left = left.filter(|left| **left > 0 && !history.is_tied);
                 twins.is_twin[side].push(left.is_some());
                 if let Some(left) = left {
@@ -60,7 +67,11 @@ impl Twins {
     }
 
     /// The events of one side that are about no twin.
-    pub fn others<'a>(&'a self, side: usize, trace: &'a Trace) -> impl Iterator<Item = Result<Event, vxtrace_tracer::Error>> {
+    pub fn others<'a>(
+        &'a self,
+        side: usize,
+        trace: &'a Trace,
+    ) -> impl Iterator<Item = Result<Event, vxtrace_tracer::Error>> {
         let (is_twin, mut owners) = (&self.is_twin[side], Owners::default());
         let is_needed = is_twin.contains(&false) || self.has_other_failures[side];
         let events = is_needed.then(|| trace.events()).into_iter().flatten();
@@ -101,7 +112,10 @@ impl Owners {
             self.variables.get(&call.receiver?.variable)?.graph
         };
         if let Some(variable) = &call.result {
-            let role = call.arguments.first().and_then(|spec| spec.field("attribute"));
+            let role = call
+                .arguments
+                .first()
+                .and_then(|spec| spec.field("attribute"));
             let owned = Owned {
                 graph,
                 number: self.counts[graph],
@@ -142,21 +156,33 @@ struct Historian {
 impl Historian {
     fn add(&mut self, graph: Option<usize>, mut call: Call, outcome: Option<Outcome>) {
         let (action, variables) = (Action::of(&call), &self.owners.variables);
-        self.histories.resize(self.owners.counts.len(), History::default());
-        let subject = call.result.as_ref().map(|result| result.id).or(call.receiver.map(|receiver| receiver.variable));
-        let is_constant = subject.and_then(|id| variables.get(&id)).is_some_and(|owned| owned.is_constant);
+        self.histories
+            .resize(self.owners.counts.len(), History::default());
+        let subject = call
+            .result
+            .as_ref()
+            .map(|result| result.id)
+            .or(call.receiver.map(|receiver| receiver.variable));
+        let is_constant = subject
+            .and_then(|id| variables.get(&id))
+            .is_some_and(|owned| owned.is_constant);
         let is_ignored = match action {
             Action::CreateTensor | Action::Write if is_constant => self.ignore.weights,
             Action::CreateTensor | Action::Write => self.ignore.inputs,
             _ => false,
         };
         let is_given = call.input().is_some();
-        let mut receiver = call.receiver.filter(|_| action != Action::CreateGraph).map_or(Value::Null, Value::Object);
+        let mut receiver = call
+            .receiver
+            .filter(|_| action != Action::CreateGraph)
+            .map_or(Value::Null, Value::Object);
         for value in call.arguments.iter_mut().chain([&mut receiver]) {
             let Ok(()) = value.visit_leaves(&mut |leaf| {
                 match leaf {
                     Value::Object(object) => match variables.get(&object.variable) {
-                        Some(owned) if Some(owned.graph) == graph => object.variable.0 = owned.number,
+                        Some(owned) if Some(owned.graph) == graph => {
+                            object.variable.0 = owned.number
+                        }
                         other => {
                             let graphs = other.map(|owned| owned.graph).into_iter().chain(graph);
                             graphs.for_each(|graph| self.histories[graph].is_tied = true);
@@ -177,8 +203,15 @@ impl Historian {
         let bytes = &mut self.bytes;
         bytes.0.clear();
         (history.hash, call.method.name, receiver, &call.arguments).hash(bytes);
-        outcome.as_ref().map(|outcome| outcome.result.is_ok()).hash(bytes);
-        for output in outcome.iter().flat_map(|outcome| &outcome.outputs).filter(|_| !self.ignore.outputs) {
+        outcome
+            .as_ref()
+            .map(|outcome| outcome.result.is_ok())
+            .hash(bytes);
+        for output in outcome
+            .iter()
+            .flat_map(|outcome| &outcome.outputs)
+            .filter(|_| !self.ignore.outputs)
+        {
             Value::Data(self.hashes.digest(output)).hash(bytes);
             history.compared.outputs += 1;
         }
@@ -186,8 +219,16 @@ impl Historian {
 
         let compared = &mut history.compared;
         compared.graphs = 1;
-        compared.operations += usize::from(call.result.is_some() && call.method.result.class().is_some_and(|class| class.cpp.name == "Operation"));
-        compared.constants += usize::from(action == Action::CreateTensor && is_constant && !is_ignored);
+        compared.operations += usize::from(
+            call.result.is_some()
+                && call
+                    .method
+                    .result
+                    .class()
+                    .is_some_and(|class| class.cpp.name == "Operation"),
+        );
+        compared.constants +=
+            usize::from(action == Action::CreateTensor && is_constant && !is_ignored);
         compared.inputs += usize::from(is_given && !is_constant && !is_ignored);
         compared.runs += usize::from(action == Action::Run);
     }

@@ -7,7 +7,7 @@ use vx_backend::kernel::Inputs;
 use vx_backend::watch::{Execution, Observer};
 use vx_backend::{Context, TensorAttribute};
 use vxtrace_tracer::cpp::Log;
-use vxtrace_tracer::{Call, Event, Outcome, Trace, VariableId};
+use vxtrace_tracer::{Call, Event, Handle, Outcome, Trace, VariableId};
 
 use super::Histogram;
 use crate::session::{Action, Played, Session};
@@ -80,10 +80,10 @@ fn transfer<'a>(call: &'a Call, outcome: Option<&'a Outcome>) -> Option<(&'stati
 fn first_runs(trace: &Trace, program: &Program) -> FxHashMap<String, Histogram> {
     let counter = Arc::new(Counter::default());
     let mut session = Session::new(trace, Box::new(|_, _| Context::on("cpu")));
-    let mut awaited = program.graphs.iter().filter(|graph| graph.runs > 0).count();
-    let mut ran = FxHashSet::default();
+    let run = program.graphs.iter().filter(|graph| graph.runs > 0);
+    let mut awaited = FxHashSet::from_iter(run.map(|graph| &graph.name[..]));
     let mut events = trace.events();
-    while awaited > 0
+    while !awaited.is_empty()
         && let Some(Ok(event)) = events.next()
     {
         let (call, outcome) = match event {
@@ -94,11 +94,10 @@ fn first_runs(trace: &Trace, program: &Program) -> FxHashMap<String, Histogram> 
             }
         };
         if let (Action::Run, Some(graph)) = (Action::of(&call), session.graph(call.receiver)) {
-            if !ran.insert(call.receiver) {
+            if !graph.tag().name().is_some_and(|name| awaited.remove(name)) {
                 continue;
             }
             graph.watch(counter.clone());
-            awaited -= 1;
         }
         match session.play(&call, outcome.as_ref()) {
             Ok(Played::Failed(_)) if !Action::of(&call).uses_device() => break,

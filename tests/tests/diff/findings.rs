@@ -290,7 +290,13 @@ fn among_thousands_of_graphs_the_few_that_differ_are_found() {
             Rng::with_seed(is_changed.into()).shuffle(&mut numbers);
             for number in numbers {
                 let is_odd_one = |which| f32::from(is_changed && number == which);
-                let tensors = unary(context, ops::Linear { a: (number / 2) as f32, b: is_odd_one(700) })?;
+                let tensors = unary(
+                    context,
+                    ops::Linear {
+                        a: (number / 2) as f32,
+                        b: is_odd_one(700),
+                    },
+                )?;
                 infer(&tensors, &[1.0, 2.0 + is_odd_one(1500)])?;
             }
             Ok(())
@@ -299,10 +305,23 @@ fn among_thousands_of_graphs_the_few_that_differ_are_found() {
     let (a, b) = (record(false), record(true));
     let report = diff(&a, &b);
     let found = Vec::from_iter(report.findings.iter().map(|finding| &finding.message[..]));
-    assert_eq!(found, ["b 0.0 -> 1.0", "1 of 2 values differs, by 1, at [1]: 2.0 -> 3.0"]);
+    assert_eq!(
+        found,
+        [
+            "b 0.0 -> 1.0",
+            "1 of 2 values differs, by 1, at [1]: 2.0 -> 3.0"
+        ]
+    );
     let same = diff(&a, &a);
     assert!(same.is_same() && same.compared == report.compared);
-    assert_eq!([same.compared.operations, same.compared.inputs, same.compared.outputs], [GRAPHS; 3]);
+    assert_eq!(
+        [
+            same.compared.operations,
+            same.compared.inputs,
+            same.compared.outputs
+        ],
+        [GRAPHS; 3]
+    );
 }
 
 #[test]

@@ -53,7 +53,9 @@ pub fn report(
     diff: &Diff,
     traces: [&Trace; 2],
     recordings: &[Recording; 2],
-    pairing: &Pairing, twins: Compared) -> Report {
+    pairing: &Pairing,
+    twins: Compared,
+) -> Report {
     let mut explainer = Explainer::new(diff, recordings, pairing, 0);
     explainer.report.compared = twins;
     explainer.has_several_graphs |= twins.graphs > 0;

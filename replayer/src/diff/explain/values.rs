@@ -5,9 +5,9 @@ use vx_backend::{TensorAttribute, TensorSpec};
 
 use super::words::finding;
 use super::{Blame, Explainer, FindingId, earlier};
+use crate::diff::content::Content;
 use crate::diff::graphs::Pair;
 use crate::diff::network::Node;
-use crate::diff::content::Content;
 use crate::diff::recording::Transfer;
 use crate::diff::{Finding, Kind};
 use crate::text::count;
