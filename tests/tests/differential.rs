@@ -84,13 +84,14 @@ fn the_simulator_agrees_with_cpu() {
 #[test]
 fn the_docs_list_every_mark() {
     let page = include_str!("../../docs/driver-faults.md");
-    let marks = problems(0..40).flat_map(|(_, problem)| problem.marks);
-    let evidence = marks.map(Mark::evidence);
-    let missing: BTreeSet<_> = evidence.filter(|text| !page.contains(text)).collect();
-    assert!(
-        missing.is_empty(),
-        "docs/driver-faults.md lacks {missing:#?}"
-    );
+    let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
+    for (_, problem) in problems(0..40) {
+        let evidence = problem.marks.iter().map(|mark| mark.evidence());
+        for text in evidence.filter(|text| !page.contains(text)) {
+            kinds.entry(text).or_default().insert(problem.op.kind());
+        }
+    }
+    assert!(kinds.is_empty(), "docs/driver-faults.md lacks {kinds:?}");
 }
 
 /// What the driver did with the problems that have one mark and no other excuse.

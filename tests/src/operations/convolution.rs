@@ -187,6 +187,14 @@ impl Layer {
                 "several groups with a batch above 1 can crash Compile: create view tensor failed",
             )
             .driver_fault(
+                kind == "GroupedConv1d" && data_type.is_float() && is_strided && self.batch > 1,
+                "in floats, a stride with a batch above 1 fails or crashes Compile, or gives other values",
+            )
+            .driver_fault(
+                kind == "GroupedConv2d" && self.layouts[0] == DataLayout::CWHN && self.batch > 1,
+                "between transient tensors, a batch above 1 can give unrelated values",
+            )
+            .driver_fault(
                 kind == "GroupedConv1d" && data_type == DataType::Int8,
                 "int8 gives unrelated values",
             )

@@ -193,7 +193,13 @@ fn summarized<const N: usize>(
     layout: DataLayout,
 ) -> Problem {
     let is_signed = matches!(scene.input.data_type, DataType::Int8 | DataType::Int16);
+    let is_wide = scene.ksize().iter().any(|&size| size > 3);
+    let saturates = scene.input.data_type == DataType::Uint8 && is_wide;
     Problem::new(op)
+        .driver_fault(
+            pool_type == PoolType::L2 && saturates,
+            "L2 pooling of uint8 can saturate where a side of the window is above 3",
+        )
         .output(arranged(scene.pool(pool_type), layout))
         .input(arranged(scene.input, layout))
         .driver_fault(
