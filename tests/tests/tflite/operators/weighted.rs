@@ -245,7 +245,9 @@ pub fn packed_fully_connected(s: &mut Sketch) {
 }
 
 pub fn batch_matmul(s: &mut Sketch) {
-    let (batch, [rows, depth, columns], hybrid) = (s.shape(0..=3), s.sizes(1..=5), is_hybrid(s));
+    let ([rows, depth, columns], hybrid) = (s.sizes(1..=5), is_hybrid(s));
+// With `int8` weights and several outer axes, LiteRT 2.5 can be off by far more than rounding.
+let batch = s.shape(0..=if hybrid { 1 } else { 3 });
     let turned = [s.rng.bool(), s.rng.bool()];
     let [left, right] = [(0, [rows, depth]), (1, [depth, columns])].map(|(side, mut matrix)| {
         matrix.rotate_left(turned[side].into());
