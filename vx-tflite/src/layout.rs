@@ -75,6 +75,15 @@ impl Layout {
         Self(renumbered.collect())
     }
 
+    /// The layout with a new axis, just outside the one that then follows it.
+    pub fn with(&self, added: usize) -> Self {
+        let renumbered = self.0.iter().map(|&axis| axis + usize::from(axis >= added));
+        let mut axes: Vec<_> = renumbered.collect();
+        let following = axes.iter().position(|&axis| axis == added + 1);
+        axes.insert(following.map_or(0, |place| place + 1), added);
+        Self(axes)
+    }
+
     /// The layout in which the same elements are a tensor whose axis `i` is axis `order[i]`.
     pub fn transposed(&self, order: &[usize]) -> Self {
         Self(Self::new(order).permutation_to(self))

@@ -23,6 +23,7 @@ mod operators;
 mod program;
 mod translate;
 mod value;
+mod width;
 
 pub use error::{Error, Result, Unsupported};
 pub use model::{Model, Port};

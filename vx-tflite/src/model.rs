@@ -8,14 +8,15 @@ use vx_backend::{Context, DataType, Quantization, f16};
 use crate::program::Program;
 use crate::translate::translate;
 use crate::value::Value;
-use crate::{Error, Network, Result};
+use crate::{Error, Network, Result, Unsupported};
 
 /// A `.tflite` model, checked and translated. It can be built on any number of devices.
 pub struct Model {
     pub(crate) program: Program,
-    inputs: Vec<Port>,
-    outputs: Vec<Port>,
-    file_size: usize,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) outputs: Vec<Port>,
+    pub(crate) skipped: Vec<Unsupported>,
+    pub(crate) file_size: usize,
 }
 
 /// An input or an output of a [`Model`]. Its elements are in row-major order, as numpy's are.
@@ -32,33 +33,29 @@ pub struct Port {
 }
 
 impl Model {
-    pub(crate) fn new(
-        program: Program,
-        inputs: Vec<Port>,
-        outputs: Vec<Port>,
-        file_size: usize,
-    ) -> Self {
-        Self {
-            program,
-            inputs,
-            outputs,
-            file_size,
-        }
-    }
-
     /// Reads a `.tflite` file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::Read {
-            path: path.into(),
-            cause,
-        })?;
-        Self::from_bytes(&bytes).map_err(|error| error.at(path.display()))
+        read(path.as_ref(), Self::from_bytes)
+    }
+
+    /// Reads the part of a `.tflite` file that is supported, such as a detector without its
+    /// post-processing. Unsupported operators are left out, with all that depends on them. The
+    /// outputs are those that remain, and then the results that the rest would have read.
+    pub fn load_supported(path: impl AsRef<Path>) -> Result<Self> {
+        read(path.as_ref(), |bytes| match Self::from_bytes(bytes) {
+            Err(Error::Unsupported(entries)) => translate(bytes, entries),
+            whole => whole,
+        })
     }
 
     /// Reads the content of a `.tflite` file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        translate(bytes)
+        translate(bytes, Vec::new())
+    }
+
+    /// What [`Model::load_supported`] found unsupported.
+    pub fn skipped(&self) -> &[Unsupported] {
+        &self.skipped
     }
 
     /// Its inputs, in its own order.
@@ -78,7 +75,7 @@ impl Model {
 
     /// Creates its graph on a device. The first run compiles it.
     pub fn build(&self, context: &Context) -> Result<Network> {
-        Network::new(self, context.create_graph())
+        Network::new(self, context)
     }
 
     /// Bytes for each input, which depend only on the seed. Floats are between -1 and 1, and
@@ -87,6 +84,14 @@ impl Model {
         let random = &mut fastrand::Rng::with_seed(seed);
         self.inputs.iter().map(|port| port.random(random)).collect()
     }
+}
+
+fn read(path: &Path, translate: impl Fn(&[u8]) -> Result<Model>) -> Result<Model> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::Read {
+        path: path.into(),
+        cause,
+    })?;
+    translate(&bytes).map_err(|error| error.at(path.display()))
 }
 
 impl fmt::Debug for Model {

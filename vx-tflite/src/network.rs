@@ -1,14 +1,14 @@
 //! A model on a device.
 
-use std::sync::Arc;
+use vx_backend::{Context, Element, Graph, Tensor};
 
-use vx_backend::{Buffer, Element, Graph, Tensor};
-
+use crate::width::Width;
 use crate::{Model, Port, Result};
 
 /// A [`Model`] that is built on a device, with its inputs, its outputs and its state.
 pub struct Network {
     graph: Graph,
+    width: Width,
     inputs: Vec<(Port, Tensor)>,
     outputs: Vec<(Port, Tensor)>,
     states: Vec<State>,
@@ -21,28 +21,34 @@ pub struct Network {
 struct State {
     input: Tensor,
     output: Tensor,
-    initial: Arc<Buffer>,
+    initial: Vec<u8>,
 }
 
 impl Network {
-    pub(crate) fn new(model: &Model, graph: Graph) -> Result<Self> {
+    pub(crate) fn new(model: &Model, context: &Context) -> Result<Self> {
+        let (graph, width) = (context.create_graph(), Width::of(context));
         let program = &model.program;
-        let [mut inputs, mut outputs] = program.create(&graph)?;
+        let [mut inputs, mut outputs] = program.create(&graph, width)?;
         let carried = inputs.split_off(model.inputs().len()).into_iter();
         let carried = carried.zip(outputs.split_off(model.outputs().len()));
-        let initials = (program.inputs.iter()).filter_map(|id| program.slots[id.0].data.clone());
-        let states = carried
-            .zip(initials)
-            .map(|((input, output), initial)| State {
+        let slots = program.inputs[inputs.len()..]
+            .iter()
+            .map(|id| &program.slots[id.0]);
+        let states = carried.zip(slots).map(|((input, output), slot)| {
+            let data = slot.data.as_ref().map_or(&[][..], |data| data);
+            let initial = width.narrow(slot.info.data_type, data)?.into_owned();
+            Ok(State {
                 input,
                 output,
                 initial,
-            });
+            })
+        });
         Ok(Self {
             graph,
+            width,
             inputs: model.inputs().iter().cloned().zip(inputs).collect(),
             outputs: model.outputs().iter().cloned().zip(outputs).collect(),
-            states: states.collect(),
+            states: states.collect::<Result<_>>()?,
             has_run: false,
         })
     }
@@ -74,7 +80,7 @@ impl Network {
             port.byte_size(),
             data.len()
         );
-        Ok(tensor.copy_bytes_to_tensor(data)?)
+        Ok(tensor.copy_bytes_to_tensor(&self.width.narrow(port.data_type, data)?)?)
     }
 
     /// Computes the outputs. As in LiteRT, the state goes on from where the last run left it.
@@ -99,13 +105,13 @@ impl Network {
 
     /// Reads an output, whose type must be `T`.
     pub fn output<T: Element>(&self, index: usize) -> Result<Vec<T>> {
-        let (port, tensor) = find(&self.outputs, "output", index)?;
+        let (port, _) = find(&self.outputs, "output", index)?;
         ensure!(
             T::DATA_TYPES.contains(&port.data_type),
             "output {index} is {port}, and {} was asked for",
             T::DATA_TYPES[0]
         );
-        Ok(tensor.to_vec()?)
+        Ok(bytemuck::pod_collect_to_vec(&self.output_bytes(index)?))
     }
 
     /// Reads an output as real values.
@@ -115,7 +121,8 @@ impl Network {
 
     /// Reads an output, whatever its type.
     pub fn output_bytes(&self, index: usize) -> Result<Vec<u8>> {
-        Ok(find(&self.outputs, "output", index)?.1.to_bytes()?)
+        let (port, tensor) = find(&self.outputs, "output", index)?;
+        Ok(self.width.widen(port.data_type, tensor.to_bytes()?))
     }
 }
 

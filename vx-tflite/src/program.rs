@@ -6,6 +6,7 @@ use vx_backend::kernel::TensorInfo;
 use vx_backend::{Buffer, Graph, Op, Tensor, TensorAttribute, TensorSpec};
 
 use crate::Result;
+use crate::width::Width;
 
 /// The place of a [`Slot`] in its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,12 +67,14 @@ impl Program {
     }
 
     /// Creates it all in `graph`, and returns the inputs and the outputs.
-    pub fn create(&self, graph: &Graph) -> Result<[Vec<Tensor>; 2]> {
+    pub fn create(&self, graph: &Graph, width: Width) -> Result<[Vec<Tensor>; 2]> {
         let mut created = vec![None; self.slots.len()];
         let mut tensor = |id: SlotId| -> Result<Tensor> {
             match &mut created[id.0] {
                 Some(tensor) => Ok(Tensor::clone(tensor)),
-                vacant => Ok(vacant.insert(self.slots[id.0].create(graph)?).clone()),
+                vacant => Ok(vacant
+                    .insert(self.slots[id.0].create(graph, width)?)
+                    .clone()),
             }
         };
         let mut all = |ids: &[SlotId]| ids.iter().map(|&id| tensor(id)).collect::<Result<_>>();
@@ -93,13 +96,14 @@ impl Program {
 }
 
 impl Slot {
-    fn create(&self, graph: &Graph) -> Result<Tensor> {
+    fn create(&self, graph: &Graph, width: Width) -> Result<Tensor> {
         let shape: Vec<_> = self.info.shape.iter().map(|&size| size as u32).collect();
-        let spec = TensorSpec::new(self.info.data_type, shape, self.attribute)
+        let spec = TensorSpec::new(width.data_type(self.info.data_type), shape, self.attribute)
             .quantized(self.info.quantization.clone());
         let is_constant = self.attribute == TensorAttribute::Constant;
         let data = self.data.as_ref().filter(|_| is_constant);
-        let tensor = graph.create_tensor_from_bytes(&spec, data.map(|data| &data[..]))?;
+        let data = data.map(|data| width.narrow(self.info.data_type, data));
+        let tensor = graph.create_tensor_from_bytes(&spec, data.transpose()?.as_deref())?;
         if !self.name.is_empty() {
             tensor.set_label(&self.name);
         }

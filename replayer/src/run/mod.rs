@@ -45,16 +45,20 @@ pub struct Run {
 
 /// Loads a model, and refuses one that asks for more memory or work than the [`Limits`] allow.
 pub fn load(path: impl AsRef<Path>) -> Result<Model> {
-    let model = Model::load(&path)?;
-    check_limits(&model)
-        .map_err(|cause| Error::Refused(format!("{}: {cause}", path.as_ref().display())))?;
-    Ok(model)
+    checked(Model::load(&path)?, path.as_ref())
 }
 
-/// Checks a model against the [`Limits`] for a file of its size, without computing anything.
-pub fn check_limits(model: &Model) -> Result<()> {
+/// As [`load`], for the part of a model that [`Model::load_supported`] gives.
+pub fn load_supported(path: impl AsRef<Path>) -> Result<Model> {
+    checked(Model::load_supported(&path)?, path.as_ref())
+}
+
+fn checked(model: Model, path: &Path) -> Result<Model> {
     let network = model.build(&Context::with_device(Arc::new(Inert)))?;
-    Limits::for_size(model.file_size() as u64).check(&network.graph().model())
+    match Limits::for_size(model.file_size() as u64).check(&network.graph().model()) {
+        Ok(()) => Ok(model),
+        Err(cause) => Err(Error::Refused(format!("{}: {cause}", path.display()))),
+    }
 }
 
 /// Whether a path names a model and not a trace: by its ending, or by the mark in the file.

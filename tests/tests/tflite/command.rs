@@ -11,7 +11,7 @@ use vxtrace_tests::cli::{self, Ran, run};
 use vxtrace_tests::tflite::Field::{Byte, Int, Ints, Table, Tables};
 use vxtrace_tests::tflite::{File, Subgraph, Tensor};
 
-use crate::library::{CONV_2D, PAD, convolutions, example};
+use crate::library::{CONV_2D, PAD, UNIQUE, convolutions, example};
 use crate::operators::control::{ADD, WHILE, doubling};
 
 /// A folder with `model.tflite`.
@@ -156,6 +156,39 @@ fn every_repetition_is_recorded_under_the_names_of_the_model() {
         .unwrap();
     assert_eq!(pad.origin.label.as_deref(), Some("operator 1 PAD"));
     assert_eq!(graph[pad.outputs[0]].origin.label.as_deref(), Some("t5"));
+}
+
+#[test]
+fn the_supported_part_of_a_model_runs_on_request() {
+    let (mut graph, float) = (convolutions(), || Tensor::new(Float32, &[2]));
+    let (last, constant) = (graph.outputs[0], 3);
+    let x = graph.apply(UNIQUE, &[last, constant], float(), &[]);
+    graph.outputs = vec![graph.apply(ADD, &[x, last], float(), &[])];
+    let desk = Desk::new(&graph.to_bytes());
+    desk.run("")
+        .exits(2)
+        .says("UNIQUE (operator 5)")
+        .says("--skip-unsupported");
+    let ran = desk
+        .run("--skip-unsupported --outputs part --json")
+        .exits(0);
+    assert_eq!(ran.json()["outputs"].as_array().unwrap().len(), 1);
+    ran.says("left out, with all that follows: UNIQUE (operator 5)");
+    let whole = Desk::new(&convolutions().to_bytes());
+    whole.run("--outputs out").exits(0);
+    assert_eq!(desk.output("part"), whole.output("out"));
+}
+
+#[test]
+fn scalars_stay_scalars() {
+    let file = model(|graph| {
+        let x = graph.input(Tensor::new(Float32, &[]));
+        graph.apply(ADD, &[x, x], Tensor::new(Float32, &[]), &[])
+    });
+    let desk = Desk::new(&file.tree().to_bytes());
+    desk.save(1, ["<f4", "False", "()"], &1.5f32.to_le_bytes());
+    desk.run("--input x.npy --outputs out").exits(0);
+    assert_eq!(desk.output("out"), (Vec::new(), vec![3.0]));
 }
 
 /// A model whose output `build` makes.

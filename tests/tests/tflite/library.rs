@@ -14,7 +14,7 @@ use crate::sketch::Feed;
 const CONCATENATION: Code = (2, 10);
 pub const CONV_2D: Code = (3, 1);
 pub const PAD: Code = (34, 22);
-const UNIQUE: Code = (103, 80);
+pub const UNIQUE: Code = (103, 80);
 
 /// Weights from 2 channels to 2, of one row and two columns. Indices are innermost first.
 fn weights() -> Array {

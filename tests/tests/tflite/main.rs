@@ -5,4 +5,5 @@ mod command;
 mod fuzz;
 mod library;
 mod operators;
+mod simulator;
 mod sketch;

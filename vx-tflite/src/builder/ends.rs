@@ -91,10 +91,15 @@ impl Builder {
     fn copy(&mut self, id: SlotId, label: Arc<str>) -> Result<SlotId> {
         let info = self.program.slots[id.0].info.clone();
         let target_shape = info.shape.iter().map(|&size| size as u32).collect();
+        let op = match self.program.slots[id.0].attribute {
+            // The driver crashes on the reshape of a constant into an output.
+            TensorAttribute::Constant => ops::DataConvert.into(),
+            _ => ops::Reshape { target_shape }.into(),
+        };
         let copy = self.push(info, None)?;
         self.program.steps.push(Step {
             label,
-            op: ops::Reshape { target_shape }.into(),
+            op,
             inputs: vec![Some(id)],
             outputs: vec![copy],
         });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use vx_backend::kernel::Strided;
-use vx_backend::{Buffer, TensorAttribute, ops};
+use vx_backend::{Buffer, Op, TensorAttribute, ops};
 
 use super::Builder;
 use crate::Result;
@@ -42,6 +42,17 @@ impl Builder {
         if let Source::Computed(id) = value.source {
             self.program.slots[id.0].name = name.clone();
         }
+    }
+
+    /// The operation that computes a value.
+    pub fn producer(&self, value: &Value) -> Option<&Op> {
+        let Source::Computed(id) = value.source else {
+            return None;
+        };
+        // Slots are numbered in the order of the steps that write them.
+        let steps = &self.program.steps;
+        let step = steps[..steps.partition_point(|step| step.outputs[0].0 <= id.0)].last()?;
+        step.outputs.contains(&id).then_some(&step.op)
     }
 
     /// The slot that holds a value in a layout.

@@ -30,6 +30,8 @@ pub struct Subgraph<'a> {
 
 /// One step of a [`Subgraph`].
 pub struct Operator<'a> {
+    /// Its place in the file's list.
+    pub index: usize,
     /// Its name in the schema, such as `CONV_2D`.
     pub kind: &'a str,
     /// `None` where an optional one is left out.
@@ -63,17 +65,18 @@ impl<'a> File<'a> {
     /// Subgraph 0 is the one that runs.
     pub fn subgraph(&'a self, index: u32) -> Result<Subgraph<'a>> {
         let table = entry(&self.subgraphs, index.into(), "subgraph")?;
-        let tensors = each(table.tables(0)?, "tensor", |tensor| {
+        let tensors = each(table.tables(0)?, "tensor", |_, tensor| {
             Tensor::read(tensor, self.buffer(tensor.get(2)?)?)
         })?;
         let checked = |index: i32| entry(&tensors, index.into(), "tensor").map(|_| index as usize);
         let indices = |table: &Table, field| -> Result<Vec<usize>> {
             table.vector(field)?.into_iter().map(checked).collect()
         };
-        let operators = each(table.tables(3)?, "operator", |operator| {
+        let operators = each(table.tables(3)?, "operator", |index, operator| {
             let optional = |index| (index != -1).then(|| checked(index)).transpose();
             let inputs = operator.vector(1)?.into_iter().map(optional);
             Ok(Operator {
+                index,
                 kind: entry::<String>(
                     &self.kinds,
                     operator.get::<u32>(0)?.into(),
@@ -117,8 +120,9 @@ fn entry<'a, T>(list: &'a [T], index: i64, noun: &str) -> Result<&'a T> {
 fn each<'a, T>(
     tables: Vec<Table<'a>>,
     noun: &str,
-    read: impl Fn(Table<'a>) -> Result<T>,
+    read: impl Fn(usize, Table<'a>) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let named = |(index, table)| read(table).map_err(|error| error.at(format!("{noun} {index}")));
+    let named =
+        |(index, table)| read(index, table).map_err(|error| error.at(format!("{noun} {index}")));
     tables.into_iter().enumerate().map(named).collect()
 }

@@ -1,6 +1,6 @@
 //! Convolutions, and the weights and biases that they share with matrix products.
 
-use vx_backend::{Op, PadType, QuantType, Quantization, ops};
+use vx_backend::{DataType, Op, PadType, QuantType, Quantization, ops};
 
 use super::Node;
 use crate::Result;
@@ -86,10 +86,16 @@ impl<'a> Weighted<'a> {
 
 /// The weights of a float model are floats, however the file stores them.
 pub fn weights_for(b: &mut Builder, input: &Value, weights: &Value) -> Result<Value> {
-    match input.encoding.data_type.is_float() {
-        true => b.convert(weights, &input.encoding),
-        false => Ok(weights.clone()),
+    if !input.encoding.data_type.is_float() {
+        return Ok(weights.clone());
     }
+    let mut weights = weights.clone();
+    // Old converters declared the `int8` weights of a float model as `uint8`.
+    if weights.is_constant() && weights.encoding.data_type == DataType::Uint8 {
+        weights.encoding.data_type = DataType::Int8;
+        weights.encoding.quantization.zero_points.fill(0);
+    }
+    b.convert(&weights, &input.encoding)
 }
 
 fn dilations(node: &Node, field: usize) -> Result<[u32; 2]> {

@@ -1,6 +1,6 @@
 //! Joining and splitting, along whichever dimension holds the axis.
 
-use vx_backend::ops;
+use vx_backend::{Op, ops};
 
 use super::Node;
 use crate::Result;
@@ -18,12 +18,29 @@ pub fn pack(b: &mut Builder, node: &Node) -> Result<Value> {
     let (first, axis) = (node.input(0)?, node.options.get::<i32>(1)?);
     let axis = index(axis.into(), first.rank() + 1)
         .ok_or_else(|| invalid!("axis {axis} cannot be added to {first}"))?;
-    let mut shape = first.shape.clone();
-    shape.insert(axis, 1);
-    let parts = node.all_inputs()?.into_iter();
-    let parts = parts.map(|part| b.reshape(part, &shape));
-    let parts = parts.collect::<Result<_>>()?;
-    join(b, parts, axis, node.output())
+    let parts: Vec<_> = node.all_inputs()?.into_iter().cloned().collect();
+    if first.rank() == 0 || parts.len() == 1 {
+        let mut shape = first.shape.clone();
+        shape.insert(axis, 1);
+        let parts = parts.iter().map(|part| b.reshape(part, &shape));
+        let parts = parts.collect::<Result<_>>()?;
+        return join(b, parts, axis, node.output());
+    }
+    let layout = shared_layout(&parts);
+    let slots = parts.iter().map(|part| {
+        // The driver crashes on a stack of what has just been joined.
+        let part = match b.producer(part).map(Op::kind) {
+            Some("Stack" | "Concat") => &b.rearrange(ops::DataConvert, part)?,
+            _ => part,
+        };
+        b.slot(part, &layout).map(Some)
+    });
+    let (slots, stacked) = (slots.collect::<Result<Vec<_>>>()?, layout.with(axis));
+    let op = ops::Stack {
+        axis: stacked.dimension(axis) as u32,
+        input_cnt: parts.len() as i32,
+    };
+    b.compute(op, &slots, &stacked, node.output())
 }
 
 /// Joins values, of which the first has the axis.

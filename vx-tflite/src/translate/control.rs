@@ -88,7 +88,7 @@ impl Translator<'_> {
         );
         let mut scope = match self.idle.remove(&index) {
             Some(scope) => scope,
-            None => self.scope(index)?,
+            None => Scope::new(self.file.subgraph(index)?),
         };
         let (graph, count) = (scope.graph.clone(), arguments.len());
         ensure!(

@@ -1,6 +1,7 @@
 //! Walks a model's operators in order, and has each translated.
 
 mod control;
+mod part;
 
 use std::collections::BTreeMap;
 use std::iter::repeat;
@@ -52,7 +53,8 @@ struct Scope<'a> {
     bindings: Vec<Option<Binding>>,
 }
 
-pub fn translate(bytes: &[u8]) -> Result<Model> {
+/// Translates a file, but for the operators that are `skipped` and all that depends on them.
+pub fn translate(bytes: &[u8], skipped: Vec<Unsupported>) -> Result<Model> {
     let source = Flatbuffer::new(bytes);
     let file = File::read(&source)?;
     let mut translator = Translator {
@@ -62,7 +64,9 @@ pub fn translate(bytes: &[u8]) -> Result<Model> {
         idle: FxHashMap::default(),
         depth: 0,
     };
-    let mut scope = translator.scope(0)?;
+    let mut main = file.subgraph(0)?;
+    part::leave_out(&mut main, &skipped)?;
+    let mut scope = Scope::new(main);
     let inputs = match translator.inputs(&mut scope) {
         // The operators that read such an input say more about what the model needs.
         Err(error @ Error::Unsupported(_)) => match translator.operators(&mut scope) {
@@ -74,18 +78,16 @@ pub fn translate(bytes: &[u8]) -> Result<Model> {
     translator.operators(&mut scope)?;
     let outputs = translator.outputs(&mut scope)?;
     let program = translator.builder.finish()?;
-    Ok(Model::new(program, inputs, outputs, bytes.len()))
+    Ok(Model {
+        program,
+        inputs,
+        outputs,
+        skipped,
+        file_size: bytes.len(),
+    })
 }
 
 impl<'a> Translator<'a> {
-    fn scope(&self, index: u32) -> Result<Scope<'a>> {
-        let graph = self.file.subgraph(index)?;
-        Ok(Scope {
-            bindings: vec![None; graph.tensors.len()],
-            graph: Rc::new(graph),
-        })
-    }
-
     fn inputs(&mut self, scope: &mut Scope) -> Result<Vec<Port>> {
         let mut ports = Vec::new();
         for (place, &index) in scope.graph.inputs.iter().enumerate() {
@@ -108,8 +110,8 @@ impl<'a> Translator<'a> {
     fn outputs(&mut self, scope: &mut Scope) -> Result<Vec<Port>> {
         ensure!(!scope.graph.outputs.is_empty(), "the model has no outputs");
         let mut labels = FxHashMap::default();
-        for (index, operator) in scope.graph.operators.iter().enumerate() {
-            let label = label(index, operator);
+        for operator in &scope.graph.operators {
+            let label = label(operator);
             labels.extend(operator.outputs.iter().map(|&at| (at, label.clone())));
         }
         let mut ports = Vec::new();
@@ -133,9 +135,9 @@ impl<'a> Translator<'a> {
     fn operators(&mut self, scope: &mut Scope) -> Result<()> {
         let graph = scope.graph.clone();
         let mut missing = BTreeMap::<_, Vec<_>>::new();
-        for (index, operator) in graph.operators.iter().enumerate() {
+        for operator in &graph.operators {
             if self.depth == 0 {
-                self.builder.label = label(index, operator);
+                self.builder.label = label(operator);
             }
             match self.operator(scope, operator) {
                 Ok(()) => continue,
@@ -145,9 +147,9 @@ impl<'a> Translator<'a> {
                         false => format!("its subgraph has {entry}"),
                     };
                     let key = (operator.kind, reason);
-                    missing.entry(key).or_default().push(index);
+                    missing.entry(key).or_default().push(operator.index);
                 }),
-                Err(error) if missing.is_empty() => return Err(error.at(label(index, operator))),
+                Err(error) if missing.is_empty() => return Err(error.at(label(operator))),
                 // It may only follow from a guess below.
                 Err(_) => {}
             }
@@ -270,7 +272,14 @@ impl<'a> Translator<'a> {
     }
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    fn new(graph: Subgraph<'a>) -> Self {
+        Self {
+            bindings: vec![None; graph.tensors.len()],
+            graph: Rc::new(graph),
+        }
+    }
+
     /// The encoding of a tensor that an operator is about to write.
     fn writable(&self, index: usize) -> Result<Encoding> {
         let tensor = &self.graph.tensors[index];
@@ -288,6 +297,6 @@ impl Scope<'_> {
 }
 
 /// How reports and errors name an operator: `operator 3 CONV_2D`.
-fn label(index: usize, operator: &Operator) -> Arc<str> {
-    format!("operator {index} {}", operator.kind).into()
+fn label(operator: &Operator) -> Arc<str> {
+    format!("operator {} {}", operator.index, operator.kind).into()
 }

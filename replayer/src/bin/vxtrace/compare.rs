@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use vxtrace::compare::{Control, Target};
-use vxtrace::run::Model;
+use vxtrace::run::load;
 use vxtrace::{Compare, Result};
 use vxtrace_tracer::Keep;
 
@@ -45,7 +45,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
         let (trace, _folder) = self.subject.open()?;
-        let model = self.model.map(Model::load).transpose()?;
+        let model = self.model.map(load).transpose()?;
         let (bar, progress) = progress("comparing");
         let compare = Compare {
             device: self.device.map_or(Target::Npu, Target::Named),

@@ -1,10 +1,10 @@
 //! `vxtrace run`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use vxtrace::run::{Model, load, read_inputs};
-use vxtrace::{Result, Run};
+use vxtrace::run::{Model, load, load_supported, read_inputs};
+use vxtrace::{Error, Result, Run};
 
 use crate::{Verdict, terminal};
 
@@ -37,7 +37,7 @@ pub struct Arguments {
     json: bool,
 }
 
-/// The inputs of a model, for every command that takes one.
+/// What of a model runs and on which inputs, for every command that takes one.
 #[derive(clap::Args)]
 pub struct InputArguments {
     /// The model's next input [default: random data]
@@ -46,9 +46,32 @@ pub struct InputArguments {
     /// The seed of the random inputs
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "paths")]
     pub seed: u64,
+    /// Leave out unsupported operators and all that follows them; what they read is an output
+    #[arg(long)]
+    pub skip_unsupported: bool,
 }
 
 impl InputArguments {
+    /// The model. It says what is left out of it.
+    pub fn load(&self, path: &Path) -> Result<Model> {
+        let model = if self.skip_unsupported {
+            load_supported(path)
+        } else {
+            load(path)
+        };
+        if let Err(Error::Model(vx_tflite::Error::Unsupported(_))) = model
+            && !self.skip_unsupported
+        {
+            terminal::remark("note: --skip-unsupported runs the part of a model that is supported");
+        }
+        for skipped in model.iter().flat_map(Model::skipped) {
+            terminal::remark(format_args!(
+                "note: left out, with all that follows: {skipped}"
+            ));
+        }
+        model
+    }
+
     /// The bytes of each input. It says so if they are random.
     pub fn read(&self, model: &Model) -> Result<Vec<Vec<u8>>> {
         if !self.paths.is_empty() || model.inputs().is_empty() {
@@ -64,7 +87,7 @@ impl InputArguments {
 
 impl Arguments {
     pub fn run(self) -> Result<Verdict> {
-        let model = load(&self.model)?;
+        let model = self.inputs.load(&self.model)?;
         let inputs = self.inputs.read(&model)?;
         let run = Run {
             device: self.device,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tempfile::TempDir;
 use vxtrace::compare::Progress;
-use vxtrace::run::{Model, is_model, record};
+use vxtrace::run::{is_model, record};
 use vxtrace::text::printable;
 use vxtrace::{Error, Result, Trace};
 
@@ -38,7 +38,7 @@ impl SubjectArguments {
             }
             return Ok((self.trace.open()?, None));
         }
-        let model = Model::load(path)?;
+        let model = self.inputs.load(path)?;
         let inputs = self.inputs.read(&model)?;
         let folder = TempDir::new().map_err(Error::io(&std::env::temp_dir()))?;
         Ok((record(&model, &inputs, folder.path())?, Some(folder)))

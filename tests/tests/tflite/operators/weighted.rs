@@ -223,6 +223,10 @@ pub fn fully_connected(s: &mut Sketch) {
     if s.data_type == Float32 && !hybrid && s.rng.bool() {
         inputs[1] = s.operand(&weights).1;
     }
+    if hybrid && s.rng.bool() {
+        // As old converters declared them.
+        s.file.main.tensors[inputs[1] as usize].type_code = 3;
+    }
     inputs[2] = s.pick(&[inputs[2], -1]);
     let (output, options) = (
         s.results(-9.0..=9.0),
@@ -246,8 +250,8 @@ pub fn packed_fully_connected(s: &mut Sketch) {
 
 pub fn batch_matmul(s: &mut Sketch) {
     let ([rows, depth, columns], hybrid) = (s.sizes(1..=5), is_hybrid(s));
-// With `int8` weights and several outer axes, LiteRT 2.5 can be off by far more than rounding.
-let batch = s.shape(0..=if hybrid { 1 } else { 3 });
+    // With `int8` weights and several outer axes, LiteRT 2.5 can be off by far more than rounding.
+    let batch = s.shape(0..=if hybrid { 1 } else { 3 });
     let turned = [s.rng.bool(), s.rng.bool()];
     let [left, right] = [(0, [rows, depth]), (1, [depth, columns])].map(|(side, mut matrix)| {
         matrix.rotate_left(turned[side].into());

@@ -1,0 +1,41 @@
+//! The part of a model that is supported.
+
+use rustc_hash::FxHashSet;
+
+use crate::file::Subgraph;
+use crate::{Error, Result, Unsupported};
+
+/// Removes operators, and those that depend on them. What they read of the rest becomes an output.
+pub fn leave_out(graph: &mut Subgraph, skipped: &[Unsupported]) -> Result<()> {
+    if skipped.is_empty() {
+        return Ok(());
+    }
+    let indices: FxHashSet<_> = skipped.iter().flat_map(|entry| &entry.operators).collect();
+    let (mut computed, mut lost, mut cut) =
+        (FxHashSet::default(), FxHashSet::default(), Vec::new());
+    graph.operators.retain(|operator| {
+        let inputs = || operator.inputs.iter().flatten().copied();
+        let stays = !indices.contains(&operator.index) && inputs().all(|at| !lost.contains(&at));
+        match stays {
+            true if inputs().all(|at| graph.tensors[at].is_constant()) => {}
+            true => computed.extend(operator.outputs.iter().copied()),
+            false => {
+                cut.extend(inputs());
+                lost.extend(operator.outputs.iter().copied());
+            }
+        }
+        stays
+    });
+    graph.outputs.retain(|index| !lost.contains(index));
+    graph
+        .outputs
+        .iter()
+        .for_each(|index| _ = computed.remove(index));
+    graph
+        .outputs
+        .extend(cut.into_iter().filter(|index| computed.remove(index)));
+    match graph.outputs.is_empty() {
+        true => Err(Error::Unsupported(skipped.to_vec())),
+        false => Ok(()),
+    }
+}
