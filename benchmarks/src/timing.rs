@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
 
 /// The shortest stretch that is timed, so that reading the clock does not count.
-const STRETCH: f64 = 20e-6;
+const STRETCH: f64 = 50e-6;
 
 /// Does some work, and returns the seconds that one unit of it took.
 pub type Contender<'a> = &'a mut dyn FnMut() -> Result<f64>;
@@ -22,13 +23,14 @@ pub fn race<const N: usize>(budget: Duration, mut contenders: [Contender; N]) ->
     Ok(best)
 }
 
-/// The seconds that one call of `work` takes. Quick work is repeated.
+/// The seconds for which one call of `work` keeps this thread busy. Quick work is repeated.
 pub fn seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime));
     let mut calls = 1;
     loop {
-        let start = Instant::now();
+        let start = now()?;
         (0..calls).try_for_each(|_| work())?;
-        match start.elapsed().as_secs_f64() {
+        match (now()? - start).as_secs_f64() {
             elapsed if elapsed >= STRETCH => return Ok(elapsed / f64::from(calls)),
             _ => calls *= 4,
         }

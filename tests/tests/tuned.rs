@@ -63,7 +63,7 @@ fn check(model: &Model, seed: u64) -> BTreeSet<&'static str> {
     });
     let log = Arc::new(ExecutionLog::default());
     let watched = catch_unwind(AssertUnwindSafe(|| {
-        outputs(model, Some(Tuning::default()), &[log.clone()])
+        POOLS[1].install(|| outputs(model, Some(Tuning::default().in_pieces()), &[log.clone()]))
     }));
     let kernels: BTreeSet<_> = log.read().iter().map(|step| step.kernel).collect();
     if watched.is_ok() && kernels == ["plain"].into() {
@@ -79,9 +79,10 @@ fn check(model: &Model, seed: u64) -> BTreeSet<&'static str> {
         format!("seed {seed}: {:?} on {specs:?}", &*model.operations[0].op)
     };
     assert!(watched.is_ok_and(|tuned| tuned == plain), "{}", describe());
-    for (number, tuning) in Tuning::levels().into_iter().enumerate() {
+    let levels = Tuning::levels().into_iter().skip(1).map(Tuning::in_pieces);
+    for (number, tuning) in levels.chain([Tuning::default()]).enumerate() {
         let pool = &POOLS[(seed as usize + number) % POOLS.len()];
-        let run = || pool.install(|| outputs(model, Some(tuning.in_pieces()), &[]));
+        let run = || pool.install(|| outputs(model, Some(tuning), &[]));
         let (is_same, threads) = (
             catch_unwind(AssertUnwindSafe(run)).is_ok_and(|tuned| tuned == plain),
             pool.current_num_threads(),

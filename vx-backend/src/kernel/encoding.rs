@@ -210,17 +210,24 @@ impl Output<'_> {
     }
 
     /// Stores integers of up to 32 bits, which `narrow` takes from the low bits of a word.
-    fn quantize<R: Real, T: Pod>(&mut self, start: usize, values: &[R], narrow: impl Fn(u64) -> T) {
+    fn quantize<R: Real, T: Pod>(&mut self, start: usize, values: &[R], narrow: impl Fn(u32) -> T) {
+        let mut words = [0; 128];
         let (info, elements) = (self.info, &mut self.elements_mut()[start..]);
         let (least, greatest) = info.data_type.range().unwrap_or_default();
         for (run, scale, zero_point) in info.runs(start, values.len()) {
             let (least, greatest) = (least as f64 - zero_point, greatest as f64 - zero_point);
-            map_into(&values[run.clone()], &mut elements[run], |value| {
+            let whole = move |value: R| {
                 let steps = or_zero(value.into() / scale);
                 let steps = if steps > least { steps } else { least };
                 let steps = if steps < greatest { steps } else { greatest };
-                narrow(((steps + ROUNDER) + zero_point).to_bits())
-            });
+                ((steps + ROUNDER) + zero_point).to_bits() as u32
+            };
+            // In two loops, each of which fills its vectors.
+            let parts = elements[run.clone()].chunks_mut(words.len());
+            for (elements, values) in parts.zip(values[run].chunks(words.len())) {
+                map_into(values, &mut words, whole);
+                map_into(&words, elements, &narrow);
+            }
         }
     }
 

@@ -68,8 +68,9 @@ pub fn update_with<T: Copy, U: Copy>(values: &mut [T], others: &[U], function: i
     );
 }
 
-/// Folds `term` of each of `values` into [`PARTIALS`] partial results that begin as `start`, and then
-/// the upper half of those into the lower half, until one is left.
+/// Folds `term` of each of `values`. Whole rows go into [`PARTIALS`] partial results that begin as
+/// `start`. The upper half of those goes into the lower half until one is left, and then the
+/// remaining values go into that, in order.
 #[inline(always)]
 pub fn fold(
     values: &[f64],
@@ -81,25 +82,20 @@ pub fn fold(
         #[inline(always)]
         move || {
             let (mut partials, (rows, rest)) = ([start; PARTIALS], values.as_chunks::<PARTIALS>());
+            if rows.is_empty() {
+                return (rest.iter()).fold(start, |result, &value| step(result, term(value)));
+            }
             for row in rows {
                 for place in 0..PARTIALS {
                     partials[place] = step(partials[place], term(row[place]));
                 }
-            }
-            if !rest.is_empty() {
-                // A copy, so that the loop above can keep its own in registers.
-                let mut last = partials;
-                for (partial, &value) in last.iter_mut().zip(rest) {
-                    *partial = step(*partial, term(value));
-                }
-                partials = last;
             }
             for half in [8, 4, 2, 1] {
                 for place in 0..half {
                     partials[place] = step(partials[place], partials[place + half]);
                 }
             }
-            partials[0]
+            (rest.iter()).fold(partials[0], |result, &value| step(result, term(value)))
         },
     )
 }

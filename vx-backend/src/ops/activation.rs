@@ -6,7 +6,7 @@ use vxtrace_tracer::Traceable;
 
 use super::elementwise::{maximum, minimum};
 use super::math::unary;
-use crate::kernel::elementary::{exp, exp_m1, ln_1p, sigmoid, tanh};
+use crate::kernel::elementary::{erf, erfc, exp, exp_m1, ln_1p, sigmoid, tanh};
 use crate::kernel::{Inputs, Outputs, Shape, Specs, broadcast_shape};
 use crate::registry::Entry;
 use crate::{Operator, Port, Result, Signature};
@@ -136,11 +136,35 @@ pub struct Gelu {
     #[traced(default = true)]
     pub approximate: bool,
 }
-unary!(Gelu, |op, x| match op.approximate {
-    // (1 + tanh(y)) / 2 is sigmoid(2 * y), which loses no digits far below zero.
-    true => x * sigmoid(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)),
-    false => x * libm::erfc(-x * FRAC_1_SQRT_2) / 2.0,
-});
+
+impl Operator for Gelu {
+    fn signature(&self) -> Signature {
+        Signature::UNARY
+    }
+
+    fn infer(&self, inputs: &Specs, _: &Specs) -> Result<Vec<Shape>> {
+        Ok(vec![inputs[0].shape.clone()])
+    }
+
+    fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
+        match self.approximate {
+            true => outputs[0].map_from(&inputs[0], approximate_gelu),
+            false => outputs[0].map_from(&inputs[0], gelu),
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn gelu(x: f64) -> f64 {
+    x * erfc(-x * FRAC_1_SQRT_2) / 2.0
+}
+
+/// `(1 + tanh(y)) / 2` is `sigmoid(2 * y)`, which loses no digits far below zero.
+#[inline(always)]
+fn approximate_gelu(x: f64) -> f64 {
+    x * sigmoid(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x))
+}
 
 /// The hyperbolic tangent.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -198,7 +222,7 @@ unary!(SoftSign, |_, x| x / (1.0 + x.abs()));
 /// The Gauss error function.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Erf;
-unary!(Erf, |_, x| libm::erf(x));
+unary!(Erf, |_, x| erf(x));
 
 /// `a * x + b`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -233,10 +257,8 @@ fn leaky(x: f64, slope: f64) -> f64 {
 
 #[inline(always)]
 fn elu(x: f64, depth: f32, width: f32) -> f64 {
-    match x < 0.0 {
-        true => f64::from(depth) * exp_m1(x / f64::from(width)),
-        false => x,
-    }
+    let below = f64::from(depth) * exp_m1(x / f64::from(width));
+    if x < 0.0 { below } else { x }
 }
 
 /// In a form whose exponential cannot overflow.

@@ -1,11 +1,15 @@
 //! Comparisons, logic and selection, element by element, with broadcasting. Any value but zero is
 //! true, and a true result is 1.
 
+use std::borrow::Cow;
+
+use bytemuck::Pod;
 use vxtrace_tracer::Traceable;
 
 use super::elementwise::{binary, broadcast_all};
 use crate::kernel::{
-    Inputs, Output, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers,
+    Inputs, Movement, Output, Outputs, Shape, Specs, Strided, TensorInfo, broadcast_shape,
+    needs_integers,
 };
 use crate::registry::Entry;
 use crate::{Buffer, DataType, Operator, Port, Result, Signature};
@@ -76,20 +80,38 @@ impl Operator for Select {
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        let (info, output) = (outputs[0].info, &mut outputs[0]);
-        let view = |place: usize| Strided::dense(&inputs[place].shape).broadcast(&info.shape);
-        let bytes = &mut Buffer::zeroed(info.byte_size())?;
-        let mut chosen = Output { info, bytes };
-        chosen.copy_view(&inputs[1], &view(1))?;
-        output.copy_view(&inputs[2], &view(2))?;
-
-        let (condition, size) = (inputs[0].values::<f32>(), info.element_size());
-        let pairs = output.bytes.chunks_mut(size).zip(chosen.bytes.chunks(size));
-        for ((element, chosen), place) in pairs.zip(view(0).places()) {
-            if condition[place] != 0.0 {
-                element.copy_from_slice(chosen);
-            }
+        let shape = &outputs[0].info.shape;
+        let view = |place: usize| Strided::dense(&inputs[place].shape).broadcast(shape);
+        let mut truths = Buffer::zeroed(inputs[0].count())?;
+        let info = &TensorInfo::new(DataType::Bool8, inputs[0].shape.clone());
+        Output {
+            info,
+            bytes: &mut truths,
         }
-        Ok(())
+        .copy_from(&inputs[0]);
+        let choice = Choice {
+            truths: view(0).gather(&truths),
+            views: [view(1), view(2)],
+        };
+        outputs[0].rearrange(&[inputs[1], inputs[2]], 0.0, &choice)
+    }
+}
+
+/// Takes each element from the first of two views where its byte is not 0, and else from the second.
+struct Choice {
+    truths: Vec<u8>,
+    views: [Strided; 2],
+}
+
+impl Movement for Choice {
+    fn apply<T: Pod>(&self, sources: &[&[T]], _: T, target: &mut [T]) {
+        let [a, b] = [0, 1].map(|side| match sources[side].len() == target.len() {
+            true => Cow::from(sources[side]),
+            false => self.views[side].gather(sources[side]).into(),
+        });
+        let choices = a.iter().zip(b.iter()).zip(&self.truths);
+        for (element, ((&a, &b), &truth)) in target.iter_mut().zip(choices) {
+            *element = std::hint::select_unpredictable(truth != 0, a, b);
+        }
     }
 }

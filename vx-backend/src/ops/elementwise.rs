@@ -3,7 +3,9 @@
 
 use vxtrace_tracer::Traceable;
 
-use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, needs_integers};
+use crate::kernel::{
+    Inputs, Outputs, Shape, Specs, Strided, broadcast_shape, elementary, needs_integers,
+};
 use crate::registry::Entry;
 use crate::{Operator, Port, Result, Signature};
 
@@ -114,7 +116,7 @@ pub struct Mod {
 }
 binary!(
     Mod,
-    |op, a, b| match a % b {
+    |op, a, b| match cut_remainder(a, b) {
         rest if op.fmod == 0 && rest * b < 0.0 => rest + b,
         rest => rest,
     },
@@ -124,7 +126,7 @@ binary!(
 /// `a` to the power of `b`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct Pow;
-binary!(Pow, |_, a, b| libm::pow(a, b), whole: Some(power));
+binary!(Pow, |_, a, b| elementary::pow(a, b), whole: Some(power));
 
 /// The lesser of `a` and `b`.
 #[derive(Clone, Debug, PartialEq, Traceable)]
@@ -196,6 +198,18 @@ pub(super) fn minimum(a: f64, b: f64) -> f64 {
 #[inline(always)]
 pub(super) fn maximum(a: f64, b: f64) -> f64 {
     if b > a || b.is_nan() { b } else { a }
+}
+
+/// `a % b`, sooner where the quotient is not huge.
+#[inline(always)]
+fn cut_remainder(a: f64, b: f64) -> f64 {
+    let quotient = (a / b).trunc().abs();
+    let rest = quotient.mul_add(-b.abs(), a.abs());
+    // It is negative where the division was rounded up to a whole number.
+    match quotient < 1e15 && rest >= 0.0 {
+        true => rest.copysign(a),
+        false => a % b,
+    }
 }
 
 /// A division by zero gives what storing an infinity or a NaN does, here and below.

@@ -202,13 +202,9 @@ unary!(ATan, |_, x| libm::atan(x));
 /// The inverse hyperbolic tangent. From TIM-VX 1.2.22 on.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct ATanh;
-unary!(ATanh, |_, x| libm::atanh(x));
+unary!(ATanh, |_, x| elementary::atanh(x));
 
 /// The inverse hyperbolic cosine. From TIM-VX 1.2.22 on.
 #[derive(Clone, Debug, PartialEq, Traceable)]
 pub struct ACosh;
-unary!(ACosh, |_, x| if x < 1.0 {
-    f64::NAN
-} else {
-    libm::acosh(x)
-});
+unary!(ACosh, |_, x| elementary::acosh(x));

@@ -5,9 +5,11 @@ use vxtrace_tracer::Traceable;
 
 use super::elementwise::maximum;
 use super::reduce::moments;
-use crate::kernel::elementary::{exp, ln};
-use crate::kernel::loops::{fold, sum, update};
-use crate::kernel::{Input, Inputs, Lanes, Outputs, Shape, Specs, TensorInfo};
+use crate::kernel::elementary::{exp, ln, pow};
+use crate::kernel::loops::{fold, sum, update, update_with};
+use crate::kernel::{
+    Input, Inputs, Lanes, Outputs, Shape, Specs, Strided, TensorInfo, broadcast_shape,
+};
 use crate::registry::Entry;
 use crate::{DataLayout, Operator, Port, Result, Signature};
 
@@ -137,17 +139,25 @@ along_axis!(LocalResponseNormalization, window: size);
 
 impl LocalResponseNormalization {
     fn normalize(&self, lane: &mut [f64]) {
-        let (values, reach) = (lane.to_vec(), self.size as usize / 2);
-        for (place, x) in lane.iter_mut().enumerate() {
-            let window = place.saturating_sub(reach)..values.len().min(place + reach + 1);
-            let scaled = f64::from(self.alpha) * sum_of_squares(&values[window]);
-            *x /= libm::pow(f64::from(self.bias) + scaled, self.beta.into());
+        let (mut sums, reach) = (
+            vec![0.0; lane.len()],
+            (self.size as usize / 2).min(lane.len()),
+        );
+        for shift in 0..=2 * reach {
+            let (sums, values) = (
+                &mut sums[reach.saturating_sub(shift)..],
+                &lane[shift.saturating_sub(reach)..],
+            );
+            update_with(sums, values, |sum, x| sum + x * x);
         }
+        let [alpha, beta, bias] = [self.alpha, self.beta, self.bias].map(f64::from);
+        update_with(
+            lane,
+            &sums,
+            #[inline(always)]
+            |x, sum| x / pow(bias + alpha * sum, beta),
+        );
     }
-}
-
-fn sum_of_squares(values: &[f64]) -> f64 {
-    values.iter().map(|x| x * x).sum()
 }
 
 /// `(x - mean) / sqrt(variance + eps) * gamma + beta`, with given statistics for each channel.
@@ -181,25 +191,43 @@ impl Operator for BatchNorm {
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
         let input = &inputs[0];
         let axis = channel_axis(input, self.input_layout)?;
-        let lanes = Lanes::new(&input.shape, &[axis]);
-        let read = |place| parameter_lanes(&inputs[place], input, axis, &lanes);
-        let (mean, variance, gamma, beta) = (read(1)?, read(2)?, read(3)?, read(4)?);
-        let factor: Vec<_> = variance
+        let shape = |place: usize| parameter_shape(&inputs[place], input, axis);
+        let shapes = [shape(1)?, shape(2)?, shape(3)?, shape(4)?];
+        let varying = shapes
             .iter()
-            .map(|&v| inverse_root(v, self.eps))
-            .collect();
-        let mut parameters = [&mean, &factor, &gamma, &beta].map(|values| values.iter().cycle());
-        lanes.map(input, &mut outputs[0], &mut |lane| {
-            let [mean, factor, gamma, beta] = &mut parameters;
-            lane.iter_mut().zip(mean).for_each(|(x, mean)| *x -= mean);
-            lane.iter_mut()
-                .zip(factor)
-                .for_each(|(x, factor)| *x *= factor);
-            lane.iter_mut()
-                .zip(gamma)
-                .for_each(|(x, gamma)| *x *= gamma);
-            lane.iter_mut().zip(beta).for_each(|(x, beta)| *x += beta);
+            .try_fold(Shape::new(), |all, shape| broadcast_shape(&all, shape))?;
+        // Along the axes before `first` no parameter changes, and from `end` on they repeat.
+        let first = varying.iter().position(|&size| size > 1).unwrap_or(0);
+        let end = (varying.iter().rposition(|&size| size > 1)).map_or(0, |last| last + 1);
+        let period = [&vec![1; first], &input.shape[first..end]].concat();
+        let [mean, mut factor, gamma, beta] = [1, 2, 3, 4].map(|place| {
+            let view = Strided::dense(&shapes[place - 1]).broadcast(&period);
+            view.gather(&inputs[place].values::<f64>())
         });
+        update(&mut factor, |variance| inverse_root(variance, self.eps));
+        let along = if end == 0 {
+            input.rank()
+        } else if first > 0 {
+            first
+        } else {
+            end
+        };
+        let mut places = (0..mean.len()).cycle();
+        Lanes::new(&input.shape, &Vec::from_iter(0..along)).map(
+            input,
+            &mut outputs[0],
+            &mut |lane| {
+                if along == end {
+                    update_with(lane, &mean, |x, mean| x - mean);
+                    update_with(lane, &factor, |x, factor| x * factor);
+                    update_with(lane, &gamma, |x, gamma| x * gamma);
+                    update_with(lane, &beta, |x, beta| x + beta);
+                } else if let Some(at) = places.next() {
+                    let [mean, factor, gamma, beta] = [mean[at], factor[at], gamma[at], beta[at]];
+                    update(lane, move |x| (x - mean) * factor * gamma + beta);
+                }
+            },
+        );
         Ok(())
     }
 }

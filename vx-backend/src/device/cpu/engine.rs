@@ -33,7 +33,6 @@ impl Engine {
         let is_constant = |id: TensorId| model[id].spec.attribute == TensorAttribute::Constant;
         let mut values = Values::new(model.tensors.len());
         let mut last_use = vec![None; model.tensors.len()];
-        let mut tasks = Vec::new();
         for (place, step) in plan.steps.iter().enumerate() {
             let node = &model[step.operation];
             for &id in node.inputs.iter().chain(&node.outputs) {
@@ -42,28 +41,32 @@ impl Engine {
                     false => last_use[id.0] = Some(place),
                 }
             }
-            let constants = step.inputs.places().iter().zip(&node.inputs);
-            let constants = constants.map(|(info, &id)| {
-                Some(Input {
-                    info: info.as_ref()?,
-                    bytes: values.get(id)?,
-                })
-            });
-            let (op, constants) = (&node.op, constants.collect());
-            let tuned = tuning.and_then(|tuning| {
+        }
+        let mut kernels = Vec::from_iter(plan.steps.iter().map(|_| None));
+        if let Some(tuning) = tuning {
+            let sites = plan.steps.iter().map(|step| {
+                let node = &model[step.operation];
+                let constants = step.inputs.places().iter().zip(&node.inputs);
+                let constants = constants.map(|(info, &id)| {
+                    Some(Input {
+                        info: info.as_ref()?,
+                        bytes: values.get(id)?,
+                    })
+                });
                 Site {
-                    op,
+                    op: &node.op,
                     step,
-                    constants,
+                    constants: constants.collect(),
                     tuning,
                 }
-                .prepare()
             });
-            tasks.push(Task {
-                tuned,
-                finished: Vec::new(),
-            });
+            Site::prepare_each(&sites.collect::<Vec<_>>(), tuning, &mut kernels);
         }
+        let task = |tuned| Task {
+            tuned,
+            finished: Vec::new(),
+        };
+        let mut tasks: Vec<_> = kernels.into_iter().map(task).collect();
         for (id, place) in last_use.into_iter().enumerate() {
             if let Some(place) = place {
                 tasks[place].finished.push(TensorId(id));

@@ -9,6 +9,9 @@ use super::reduction;
 use crate::kernel::{Input, Inputs, Lanes, Output, Outputs, Shape, Specs, needs_integers};
 use crate::{DataType, Operator, Port, Result, Signature};
 
+/// The most winners that are kept in order while a lane is read once.
+const FEW: usize = 16;
+
 /// Declares an operation that finds the place of the value that is `$wanted` than all others.
 macro_rules! arg {
     ($(#[$doc:meta])* $name:ident, $wanted:expr) => {
@@ -133,12 +136,31 @@ fn push_winners<T: PartialOrd>(lane: &[T], k: usize, wanted: Ordering, winners: 
         };
         order.then(a.cmp(&b))
     };
-    if k == 1 {
-        return winners.extend((0..lane.len()).min_by(best_first));
-    }
     let start = winners.len();
-    winners.extend(0..lane.len());
-    winners[start..].select_nth_unstable_by(k - 1, best_first);
-    winners.truncate(start + k);
-    winners[start..].sort_unstable_by(best_first);
+    if k > FEW {
+        winners.extend(0..lane.len());
+        winners[start..].select_nth_unstable_by(k - 1, best_first);
+        winners.truncate(start + k);
+        return winners[start..].sort_unstable_by(best_first);
+    }
+    winners.extend(0..k);
+    let best = &mut winners[start..];
+    best.sort_unstable_by(best_first);
+    let mut last = &lane[best[k - 1]];
+    for (index, value) in lane.iter().enumerate().skip(k) {
+        let loses = if wanted == Ordering::Less {
+            value >= last
+        } else {
+            value <= last
+        };
+        if !loses && best_first(&index, &best[k - 1]).is_lt() {
+            let mut place = k - 1;
+            while place > 0 && best_first(&index, &best[place - 1]).is_lt() {
+                best[place] = best[place - 1];
+                place -= 1;
+            }
+            best[place] = index;
+            last = &lane[best[k - 1]];
+        }
+    }
 }

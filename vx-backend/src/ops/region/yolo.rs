@@ -3,7 +3,9 @@
 use vxtrace_tracer::Traceable;
 
 use crate::Port::Required;
-use crate::kernel::{Inputs, Outputs, Shape, Specs};
+use crate::kernel::elementary::sigmoid;
+use crate::kernel::loops::update;
+use crate::kernel::{Inputs, Outputs, Shape, Specs, Strided};
 use crate::{Operator, Result, Signature};
 
 const CLASSES: usize = 80;
@@ -75,7 +77,7 @@ impl Operator for TinyYolov4Postprocess {
     }
 
     fn compute(&self, inputs: &Inputs, outputs: &mut Outputs) -> Result<()> {
-        let (mut scores, mut boxes) = (Vec::new(), Vec::new());
+        let (mut scores, mut boxes, mut written) = (Vec::new(), Vec::new(), 0);
         for Head {
             place,
             stride,
@@ -88,24 +90,25 @@ impl Operator for TinyYolov4Postprocess {
             );
             let cells = grid.len() / 2;
             for (channels, anchor) in head.chunks(CHANNELS * cells).zip(anchors) {
-                for cell in 0..cells {
-                    let at = |channel: usize| channels[channel * cells + cell];
-                    let offset = |axis| (logistic(at(axis)) - 0.5) * STRETCH + 0.5;
+                let mut shares = Strided::dense(&[cells, CHANNELS])
+                    .permute(&[1, 0])
+                    .gather(channels);
+                update(&mut shares, sigmoid);
+                for (cell, shares) in shares.chunks(CHANNELS).enumerate() {
+                    let offset = |axis: usize| (shares[axis] - 0.5) * STRETCH + 0.5;
+                    let size = |axis: usize| libm::exp(channels[(2 + axis) * cells + cell]);
                     boxes.extend(
                         [0, 1].map(|axis| (grid[axis * cells + cell] + offset(axis)) * stride),
                     );
-                    boxes.extend([0, 1].map(|axis| libm::exp(at(2 + axis)) * anchor[axis]));
-                    let object = logistic(at(4));
-                    scores.extend((5..CHANNELS).map(|class| object * logistic(at(class))));
+                    boxes.extend([0, 1].map(|axis| size(axis) * anchor[axis]));
+                    scores.extend(shares[5..].iter().map(|class| shares[4] * class));
                 }
+                outputs[0].write(written, &scores);
+                written += scores.len();
+                scores.clear();
             }
         }
-        outputs[0].store(&scores);
         outputs[1].store(&boxes);
         Ok(())
     }
-}
-
-fn logistic(value: f64) -> f64 {
-    1.0 / (1.0 + libm::exp(-value))
 }

@@ -125,8 +125,21 @@ impl Operator for SpatialTransformer {
         let mut sampled = Vec::with_capacity(output.count());
         for (image, theta) in images.zip(thetas.chunks_exact(inputs[1].size(0)).cycle()) {
             let grid = self.grid(theta, from, to);
+            let (mut taps, mut ranges) = (Vec::new(), Vec::new());
+            for point in grid {
+                let before = taps.len();
+                taps.extend(neighbours(from, point));
+                ranges.push(before..taps.len());
+            }
             for plane in image.chunks_exact(from[0] * from[1]) {
-                sampled.extend(grid.iter().map(|&point| sample(plane, from, point)));
+                let add = |sum: f64, &(place, [down, across]): &(usize, [f64; 2])| {
+                    sum + plane[place] * down * across
+                };
+                sampled.extend(
+                    ranges
+                        .iter()
+                        .map(|own| taps[own.clone()].iter().fold(0.0, add)),
+                );
             }
         }
         output.store(&sampled);
@@ -134,19 +147,20 @@ impl Operator for SpatialTransformer {
     }
 }
 
-/// The bilinear interpolation of a plane that has zeros around it.
-fn sample(plane: &[f64], [width, height]: [usize; 2], [x, y]: [f64; 2]) -> f64 {
-    let neighbours = |position: f64, size: usize| {
+/// The place of each pixel that a point is interpolated from, with the shares of its row and its
+/// column. Those outside the plane count as 0, and are left out.
+fn neighbours(
+    [width, height]: [usize; 2],
+    [x, y]: [f64; 2],
+) -> impl Iterator<Item = (usize, [f64; 2])> {
+    let along = |position: f64, size: usize| {
         let low = libm::floor(position);
         [(low, 1.0 - (position - low)), (low + 1.0, position - low)]
             .into_iter()
             .filter(move |(index, _)| (0.0..size as f64).contains(index))
     };
-    let mut sum = 0.0;
-    for (row, row_share) in neighbours(y, height) {
-        for (column, column_share) in neighbours(x, width) {
-            sum += plane[row as usize * width + column as usize] * row_share * column_share;
-        }
-    }
-    sum
+    along(y, height).flat_map(move |(row, down)| {
+        along(x, width)
+            .map(move |(column, across)| (row as usize * width + column as usize, [down, across]))
+    })
 }

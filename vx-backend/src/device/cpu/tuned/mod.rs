@@ -3,6 +3,7 @@
 mod crew;
 mod gather;
 mod pair;
+mod pieces;
 mod pool;
 mod product;
 mod rank;
@@ -38,6 +39,8 @@ pub const HELPERS: &[Helper] = &[
     pair::HELPER,
     pool::HELPER,
     rank::HELPER,
+    pieces::OF_ELEMENTS,
+    pieces::OF_LANES,
 ];
 
 /// A step of a plan, as it is known before any run.
@@ -60,8 +63,24 @@ pub(super) enum Kernel {
 type Run = dyn FnMut(&Inputs, &mut Output) -> bool + Send;
 
 impl Site<'_> {
+    /// Gives each site its kernel, on several threads where there are many weights to pack.
+    pub fn prepare_each(
+        sites: &[Self],
+        tuning: Tuning,
+        kernels: &mut [Option<(&'static str, Kernel)>],
+    ) {
+        let constants = sites.iter().flat_map(|site| site.constants.iter());
+        let bytes: usize = constants.map(|constant| constant.bytes.len()).sum();
+        let pairs = sites.iter().zip(kernels);
+        // Only much work repays starting the threads, which a small graph may never need.
+        match tuning.parts(bytes / 16) {
+            1 => pairs.for_each(|(site, kernel)| *kernel = site.prepare()),
+            _ => crew::share(pairs, &|(site, kernel)| *kernel = site.prepare()),
+        }
+    }
+
     /// The kernel of the first helper that applies, with the helper's name.
-    pub fn prepare(&self) -> Option<(&'static str, Kernel)> {
+    fn prepare(&self) -> Option<(&'static str, Kernel)> {
         if !matches!(self.step.outputs.places(), [Some(_)]) || self.step.has_policy() {
             return None;
         }

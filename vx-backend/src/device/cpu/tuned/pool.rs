@@ -7,7 +7,7 @@
 use bytemuck::Pod;
 
 use super::{Helper, Kernel, Site, Unsigned};
-use crate::kernel::loops::{update, update_with};
+use crate::kernel::loops::{update, update_with, zip_into};
 use crate::kernel::{Input, Movement, Output, Picks, Strided, Window};
 use crate::ops::as_pooling;
 use crate::{DataType, PoolType};
@@ -215,10 +215,21 @@ impl Passes {
         results: &mut [T],
     ) {
         let planes = source.len() / self.size(|axis| axis.window.input);
+        let is_whole = |axis: &Axis| {
+            axis.window.output == 1
+                && axis.window.size == axis.window.input
+                && axis.window.pad[0] == 0
+        };
+        if self.inner == 1 && self.axes.iter().all(is_whole) {
+            for (result, plane) in results.iter_mut().zip(source.chunks(source.len() / planes)) {
+                *result = plane.iter().copied().fold(nothing, step);
+            }
+            return;
+        }
         let phases = self.split(source, nothing, planes);
         let mut view = Strided::dense(&self.shape(|axis| axis.cells, planes));
         let mut folded = vec![nothing; planes * self.size(|axis| axis.cells)];
-        let [wide, high, deep] = self.axes;
+        let (mut next, [wide, high, deep]) = (folded.clone(), self.axes);
         let cell = |axis: usize, tap: usize| {
             tap / self.axes[axis].phases * view.strides[axis + 1] as usize
         };
@@ -228,7 +239,9 @@ impl Passes {
                 let row = phase * folded.len() + cell(2, z) + cell(1, y);
                 for x in 0..wide.window.size {
                     let start = row + x % wide.phases * folded.len() + cell(0, x);
-                    update_with(&mut folded, &phases[start..], step);
+                    // In place, a choice between two floats would become a slow masked store.
+                    zip_into(&folded, &phases[start..], &mut next, step);
+                    std::mem::swap(&mut folded, &mut next);
                 }
             }
         }

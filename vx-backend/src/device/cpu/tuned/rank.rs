@@ -67,41 +67,32 @@ fn search<T: Pod>(
     output: &mut Output,
 ) {
     let (count, mut done) = (output.bytes.len() / output.element_size(), 0);
-    let (mut best, mut indices) = ([0.0; ABREAST[1]], [0.0; ABREAST[1]]);
+    // Each pass reads one pair and writes the other. In place, it would become slow masked stores.
+    let [mut old, mut new] = [(); 2].map(|()| [(); 2].map(|()| vec![0.0; count.min(ABREAST[1])]));
     while done < count {
         let (outer, inner) = ((first + done) / inside, (first + done) % inside);
         let lanes = (count - done).min(inside - inner).min(ABREAST[1]);
-        let (best, indices) = (&mut best[..lanes], &mut indices[..lanes]);
         let row = |index: usize| &elements[(outer * len + index) * inside + inner..][..lanes];
-        map_into(row(0), best, key);
-        indices.fill(0.0);
+        map_into(row(0), &mut old[0], key);
+        old[1].fill(0.0);
         for index in 1..len {
+            let (elements, [best, winners]) = (row(index), &mut new);
+            let (before, index) = (old[0].iter().zip(&old[1]), index as f32);
+            let lanes = best.iter_mut().zip(winners).zip(before).zip(elements);
             vectorized(
                 #[inline(always)]
-                || challenge(row(index), key, index as f32, best, indices),
+                move || {
+                    for (((best, winner), (&old_best, &old_winner)), &element) in lanes {
+                        let value = key(element);
+                        let wins = ((value > old_best) | value.is_nan()) & !old_best.is_nan();
+                        *best = if wins { value } else { old_best };
+                        *winner = if wins { index } else { old_winner };
+                    }
+                },
             );
+            std::mem::swap(&mut old, &mut new);
         }
-        output.write(done, indices);
+        output.write(done, &old[1][..lanes]);
         done += lanes;
-    }
-}
-
-#[inline(always)]
-fn challenge<T: Pod>(
-    row: &[T],
-    key: impl Fn(T) -> f32,
-    index: f32,
-    best: &mut [f32],
-    indices: &mut [f32],
-) {
-    for ((best, winner), &element) in best.iter_mut().zip(indices).zip(row) {
-        let value = key(element);
-        let wins = ((value > *best) | value.is_nan()) & !best.is_nan();
-        // Without a branch, which would become a slow masked store.
-        let mask = u32::from(wins).wrapping_neg();
-        let pick = |new: f32, old: f32| {
-            f32::from_bits(old.to_bits() ^ (old.to_bits() ^ new.to_bits()) & mask)
-        };
-        (*best, *winner) = (pick(value, *best), pick(index, *winner));
     }
 }

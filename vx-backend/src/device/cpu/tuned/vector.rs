@@ -71,7 +71,11 @@ pub fn store<S: Simd>(_simd: S, vector: S::u8s, target: &mut [u8]) {
 
 /// The lanes of four vectors, clamped to `i8`.
 #[inline(always)]
-pub fn narrow<S: Simd>([a, b, c, d]: [S::i32s; 4]) -> S::u8s {
+pub fn narrow<S: Simd>(_simd: S, [a, b, c, d]: [S::i32s; 4]) -> S::u8s {
+    #[cfg(target_arch = "x86_64")]
+    if let fearless_simd::Level::Avx2(token) = _simd.level() {
+        return avx2::narrow(token, _simd, [a, b, c, d]);
+    }
     a.saturating_narrow(b)
         .saturating_narrow(c.saturating_narrow(d))
         .bitcast()
@@ -107,6 +111,37 @@ pub fn with_scratch<T: Pod, R>(len: usize, use_it: impl FnOnce(&mut [T]) -> R) -
     let result = use_it(scratch.first(len));
     SCRATCH.set(scratch);
     result
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::{
+        _mm256_packs_epi16, _mm256_packs_epi32, _mm256_permutevar8x32_epi32, _mm256_setr_epi32,
+    };
+
+    use fearless_simd::{Avx2, i32x8, kernel, prelude::*, u8x32};
+
+    /// Crosses between the halves of a vector once, where the portable steps do so three times.
+    #[inline(always)]
+    pub fn narrow<S: Simd>(token: Avx2, simd: S, [a, b, c, d]: [S::i32s; 4]) -> S::u8s {
+        let vectors = [
+            i32x8::from_slice(token, a.as_slice()),
+            i32x8::from_slice(token, b.as_slice()),
+            i32x8::from_slice(token, c.as_slice()),
+            i32x8::from_slice(token, d.as_slice()),
+        ];
+        S::u8s::from_slice(simd, pack(token, vectors).as_slice())
+    }
+
+    kernel!(
+        #[inline(always)]
+        fn pack(token: Avx2, vectors: [i32x8<Avx2>; 4]) -> u8x32<Avx2> {
+            let low = _mm256_packs_epi32(vectors[0].into(), vectors[1].into());
+            let high = _mm256_packs_epi32(vectors[2].into(), vectors[3].into());
+            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+            _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), order).simd_into(token)
+        }
+    );
 }
 
 #[cfg(target_arch = "x86_64")]

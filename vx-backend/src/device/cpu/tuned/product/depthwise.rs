@@ -11,15 +11,14 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::super::Tuning;
 use super::super::tuning::{Block, for_each_block};
-use super::super::vector::{WIDEST, narrow, with_scratch};
+use super::super::vector::{WIDEST, with_scratch};
 use super::Method;
+use super::filter::{FLOATS, Filter};
 use super::numbers::{Format, Numbers};
 use crate::kernel::loops::map_into;
 use crate::kernel::{Window, copy_rows};
 use crate::ops::Convolution;
 
-/// The vectors of sums in a tile.
-const VECTORS: usize = 4;
 /// The most filters for each channel. With more, they share the cost of staging for a product.
 const FILTERS: usize = 2;
 
@@ -33,8 +32,14 @@ pub struct Depthwise {
     /// rows that leave the same remainder by the stride.
     band: usize,
     phase_rows: usize,
-    /// For each step, its first tap and the element of the padded band that it starts at.
-    steps: Vec<([usize; 2], usize)>,
+    /// The most channels that go through each stage together, so that no load waits for a store.
+    abreast: usize,
+    /// The elements of one padded band, and the room for those of all channels abreast.
+    padded: usize,
+    room: usize,
+    /// For each step, its first tap and the byte of the factors at which it starts.
+    taps: Vec<[usize; 2]>,
+    starts: Vec<usize>,
     /// A word for each step of each filter.
     filters: Vec<i32>,
 }
@@ -71,33 +76,42 @@ impl Depthwise {
         } else {
             1
         };
-        let mut steps = Vec::new();
-        for y in 0..down.size {
+        let padded = row * phase_rows * down.stride;
+        let abreast =
+            (tuning.cache / (4 * numbers.format.size() * padded)).clamp(1, convolution.outputs());
+        let room = (abreast * padded + 4 * WIDEST).next_multiple_of(WIDEST);
+        let columns = |y| (0..across.size).step_by(taps_in_word).map(move |x| [x, y]);
+        let taps: Vec<_> = (0..down.size).flat_map(columns).collect();
+        let start = |&[x, y]: &[usize; 2]| {
             let shift = y * down.dilation;
-            let start = (shift % down.stride * phase_rows + shift / down.stride) * row;
-            let columns = (0..across.size).step_by(taps_in_word);
-            steps.extend(columns.map(|x| ([x, y], start + x * across.dilation)));
-        }
+            let at = (shift % down.stride * phase_rows + shift / down.stride) * row
+                + x * across.dilation;
+            match (numbers.format, across.stride) {
+                (Format::Floats, 1) => 4 * at,
+                // The odd elements come after all even ones.
+                (Format::Floats, _) => 4 * (at % 2 * room / 2 + at / 2),
+                _ => 2 * at,
+            }
+        };
         Self {
+            starts: taps.iter().map(start).collect(),
+            taps,
             convolution,
             numbers,
             tuning,
             pitch,
             band,
             phase_rows,
-            steps,
+            abreast,
+            padded,
+            room,
             filters: Vec::new(),
         }
     }
 
-    /// The elements of a padded band, and its results with room for a whole tile.
-    fn sizes(&self) -> [usize; 2] {
-        let [across, down, _] = self.convolution.windows;
-        let padded = self.pitch * across.stride * self.phase_rows * down.stride;
-        [
-            padded,
-            (self.pitch * self.band).next_multiple_of(self.tuning.vector_bytes()),
-        ]
+    /// The results of a band, with room for a whole tile.
+    fn results(&self) -> usize {
+        (self.pitch * self.band).next_multiple_of(WIDEST)
     }
 
     fn write(&self, input: &[u8], mut block: Block) {
@@ -105,10 +119,7 @@ impl Depthwise {
             self.convolution.windows[0].output,
             self.numbers.format.size(),
         );
-        let [padded, results] = self.sizes();
-        // Several channels go through each stage together, so that no load waits for a store.
-        let abreast = (self.tuning.cache / (4 * size * padded)).clamp(1, block.rows.len());
-        let room = (abreast * padded + 4 * WIDEST).next_multiple_of(WIDEST);
+        let (abreast, room, results) = (self.abreast, self.room, self.results());
         let lengths = [room * size, room * size.max(2), abreast * results * size];
         with_scratch(lengths.iter().sum(), |scratch: &mut [u8]| {
             let (bands, rest) = scratch.split_at_mut(lengths[0]);
@@ -137,7 +148,7 @@ impl Depthwise {
     /// Copies what the band from `first_row` on reads of the input of each of these filters.
     fn pad(&self, input: &[u8], filters: Range<usize>, first_row: usize, bands: &mut [u8]) {
         let ([across, down, _], size) = (self.convolution.windows, self.numbers.format.size());
-        let (row, padded) = (self.pitch * across.stride, self.sizes()[0]);
+        let (row, padded) = (self.pitch * across.stride, self.padded);
         let columns = across.input.min(row.saturating_sub(across.pad[0]));
         let is_shared = self.convolution.outputs() > self.convolution.groups();
         for phase in 0..down.stride {
@@ -177,7 +188,7 @@ impl Depthwise {
         count: usize,
         results: &mut [u8],
     ) {
-        let (numbers, [padded, room]) = (&self.numbers, self.sizes());
+        let (numbers, padded, room) = (&self.numbers, self.padded, self.results());
         let (is_strided, width) = (self.convolution.windows[0].stride == 2, S::u8s::LEN);
         let (size, used) = (numbers.format.size(), filters.len() * padded);
         let half = factors.len() / 2;
@@ -198,7 +209,14 @@ impl Depthwise {
                 .zip(targets)
                 .take((2 * used).div_ceil(width))
             {
-                let (low, high) = vector(simd, pair, 0).deinterleave(vector(simd, pair, width));
+                let (low, high) = pair.split_at(width);
+                let (low, high) = (
+                    S::u8s::from_slice(simd, low),
+                    S::u8s::from_slice(simd, high),
+                );
+                let (low, high) = low
+                    .bitcast::<S::u32s>()
+                    .deinterleave(high.bitcast::<S::u32s>());
                 low.to_bytes().store_slice(even);
                 high.to_bytes().store_slice(odd);
             }
@@ -207,127 +225,28 @@ impl Depthwise {
             .zip(results.chunks_exact_mut(room * size))
             .enumerate()
         {
-            let words = &self.filters[channel * self.steps.len()..][..self.steps.len()];
-            let tiles = results
-                .chunks_exact_mut(width * size)
-                .take(count.div_ceil(width));
-            let start = place * padded;
-            match (numbers.format, is_strided) {
-                (Format::Floats, false) => self.floats(
-                    simd,
-                    channel,
-                    words,
-                    &bands[4 * start..],
-                    |at| 4 * at,
-                    tiles,
-                ),
-                (Format::Floats, true) => self.floats(
-                    simd,
-                    channel,
-                    words,
-                    &factors[2 * start..],
-                    |at| at % 2 * half + at / 2 * 4,
-                    tiles,
-                ),
-                (_, false) => {
-                    self.integers::<S, 1>(simd, channel, words, &factors[2 * start..], tiles)
-                }
-                (_, true) => {
-                    self.integers::<S, 2>(simd, channel, words, &factors[2 * start..], tiles)
-                }
-            }
-        }
-    }
-
-    /// `place` tells at which byte of `factors` an element of the band is.
-    #[inline(always)]
-    fn floats<'a, S: Simd>(
-        &self,
-        simd: S,
-        channel: usize,
-        words: &[i32],
-        factors: &[u8],
-        place: impl Fn(usize) -> usize,
-        tiles: impl Iterator<Item = &'a mut [u8]>,
-    ) {
-        let (width, bias) = (
-            S::u8s::LEN,
-            f32::from_bits(self.numbers.bias[channel].cast_unsigned()),
-        );
-        for (tile, results) in tiles.enumerate() {
-            let (factors, mut sums) = (
-                &factors[tile * VECTORS * width..],
-                [S::f32s::splat(simd, 0.0); VECTORS],
-            );
-            for (&(_, start), &word) in self.steps.iter().zip(words) {
-                let factors = &factors[place(start)..][..VECTORS * width];
-                let weight = S::i32s::splat(simd, word).bitcast::<S::f32s>();
-                for (number, sum) in sums.iter_mut().enumerate() {
-                    *sum = vector(simd, factors, number * width)
-                        .bitcast::<S::f32s>()
-                        .mul_add_precise(weight, *sum);
-                }
-            }
-            for (sum, results) in sums
-                .iter()
-                .zip(results[..VECTORS * width].chunks_exact_mut(width))
-            {
-                (*sum + bias).to_bytes().store_slice(results);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn integers<'a, S: Simd, const STRIDE: usize>(
-        &self,
-        simd: S,
-        channel: usize,
-        words: &[i32],
-        factors: &[u8],
-        tiles: impl Iterator<Item = &'a mut [u8]>,
-    ) {
-        let (numbers, width) = (&self.numbers, S::u8s::LEN);
-        let places = match STRIDE {
-            // The even positions, and then the odd ones.
-            1 => [0, width, 2, width + 2],
-            _ => [0, width, 2 * width, 3 * width],
-        };
-        let (bias, multiplier) = (
-            S::i32s::splat(simd, numbers.bias[channel]),
-            numbers.multipliers[channel],
-        );
-        let (multipliers, is_narrow) = (
-            S::f32s::splat(simd, multiplier),
-            numbers.narrow.contains(&multiplier.to_bits()),
-        );
-        for (tile, results) in tiles.enumerate() {
-            let (factors, mut sums) = (&factors[tile * 2 * STRIDE * width..], [bias; VECTORS]);
-            for (&(_, start), &word) in self.steps.iter().zip(words) {
-                let factors = &factors[2 * start..][..places[VECTORS - 1] + width];
-                let weights = S::i32s::splat(simd, word).bitcast::<S::i16s>();
-                for (sum, place) in sums.iter_mut().zip(places) {
-                    *sum += vector(simd, factors, place)
-                        .bitcast::<S::i16s>()
-                        .pairwise_dot_product(weights);
-                }
-            }
-            let [a, b, c, d] =
-                numbers.rescale::<S, VECTORS>(sums, [multipliers; VECTORS], is_narrow);
-            let bytes = match STRIDE {
-                1 => {
-                    let (low, high) = a.saturating_narrow(b).interleave(c.saturating_narrow(d));
-                    low.saturating_narrow(high).bitcast()
-                }
-                _ => narrow::<S>([a, b, c, d]),
+            let filter = Filter {
+                numbers,
+                channel,
+                words: &self.filters[channel * self.starts.len()..][..self.starts.len()],
+                starts: &self.starts,
             };
-            (bytes ^ (numbers.output.flip ^ 0x80)).store_slice(results);
+            let (start, results) = (
+                place * padded,
+                &mut results[..count.next_multiple_of(width) * size],
+            );
+            match (numbers.format, is_strided) {
+                (Format::Floats, false) => {
+                    filter.apply::<S, FLOATS>(simd, &bands[4 * start..], results)
+                }
+                (Format::Floats, true) => {
+                    filter.apply::<S, FLOATS>(simd, &factors[2 * start..], results)
+                }
+                (_, false) => filter.apply::<S, 1>(simd, &factors[2 * start..], results),
+                (_, true) => filter.apply::<S, 2>(simd, &factors[2 * start..], results),
+            }
         }
     }
-}
-
-#[inline(always)]
-fn vector<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::i32s {
-    S::u8s::from_slice(simd, &bytes[at..at + S::u8s::LEN]).bitcast()
 }
 
 impl Method for Depthwise {
@@ -337,7 +256,7 @@ impl Method for Depthwise {
         let [right, down, next] = [0, 1, 4].map(|axis| view.strides[axis] as usize);
         self.filters.clear();
         for filter in 0..self.convolution.outputs() {
-            self.filters.extend(self.steps.iter().map(|&([x, y], _)| {
+            self.filters.extend(self.taps.iter().map(|&[x, y]| {
                 let at = filter * next + y * down + x * right;
                 if numbers.format == Format::Floats {
                     return bytemuck::cast_slice(weights)[at];
@@ -362,7 +281,7 @@ impl Method for Depthwise {
         let (channels, columns) = (self.convolution.outputs(), across.output * down.output);
         let parts = self
             .tuning
-            .parts(channels * (columns * (self.steps.len() + 4) / 8 + 80));
+            .parts(channels * (columns * (self.taps.len() + 4) / 8 + 80));
         // Threads that keep to their own positions find more of the input in their own cache.
         let block = match down.output >= 8 * parts {
             true => [channels, down.output.div_ceil(parts) * across.output],

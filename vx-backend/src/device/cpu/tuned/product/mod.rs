@@ -6,8 +6,10 @@
 //! other way round. Only [`depthwise`] has no use for matrices.
 
 mod depthwise;
+mod filter;
 mod numbers;
 mod planes;
+mod rounding;
 mod rows;
 mod staging;
 mod tile;

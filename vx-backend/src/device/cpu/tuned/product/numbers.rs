@@ -1,4 +1,4 @@
-//! How factors are packed into 32-bit words, and how sums become results.
+//! How factors are packed into 32-bit words.
 //!
 //! Integers are multiplied as they are stored, and the zero points are made up for afterwards:
 //! `Σ (l - zl)(r - zr) = Σ l r - zl Σ r - zr Σ (l - zl)`. Only the whole sum has to fit in 32 bits,
@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::super::vector::{ROUNDER, WIDE_ROUNDER, WIDEST, has_byte_dot};
+use super::super::vector::{WIDEST, has_byte_dot};
 use super::super::{Site, Tuning, Unsigned};
 use super::positions;
 use crate::kernel::TensorInfo;
@@ -161,34 +161,6 @@ impl Numbers {
         offset.wrapping_sub(sum).wrapping_mul(right.zero.into())
     }
 
-    /// The results of these sums as `i8`s, still to be clamped. One fused multiply-add rounds the
-    /// exact product of a sum and its multiplier.
-    #[inline(always)]
-    pub fn rescale<S: Simd, const V: usize>(
-        &self,
-        mut sums: [S::i32s; V],
-        multipliers: [S::f32s; V],
-        are_narrow: bool,
-    ) -> [S::i32s; V] {
-        let zero_point = i32::from(self.output.zero) - 128;
-        if are_narrow {
-            for (sums, multipliers) in sums.iter_mut().zip(multipliers) {
-                let rounded = sums
-                    .to_float::<S::f32s>()
-                    .mul_add_precise(multipliers, ROUNDER);
-                *sums =
-                    rounded.bitcast::<S::i32s>() + (zero_point - ROUNDER.to_bits().cast_signed());
-            }
-            return sums;
-        }
-        for (sums, multipliers) in sums.iter_mut().zip(multipliers) {
-            let (wide, multipliers) = (sums.widen(), multipliers.widen());
-            let low = round_wide::<S>(wide.0, multipliers.0);
-            *sums = low.narrow(round_wide::<S>(wide.1, multipliers.1)) + zero_point;
-        }
-        sums
-    }
-
     /// Packs `factors`, made unsigned and less `centre`, and returns the sum of what it packed.
     #[inline(always)]
     pub fn pack<S: Simd>(
@@ -228,16 +200,4 @@ impl Numbers {
         let centres = i32::from(centre).wrapping_mul(factors.len() as i32);
         factors.iter().fold(0, add).wrapping_sub(centres)
     }
-}
-
-/// The rounded products, clamped to a range that is still far outside that of a byte.
-#[inline(always)]
-fn round_wide<S: Simd>(sums: S::i64s, multipliers: S::f64s) -> S::i64s {
-    let rounded = sums
-        .to_float::<S::f64s>()
-        .mul_add_precise(multipliers, WIDE_ROUNDER);
-    rounded
-        .max(WIDE_ROUNDER - 1024.0)
-        .min(WIDE_ROUNDER + 1024.0)
-        .bitcast()
 }

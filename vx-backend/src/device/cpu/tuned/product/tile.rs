@@ -6,6 +6,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::super::vector::{WIDEST, dot, narrow, store};
 use super::numbers::{Format, Numbers};
+use super::rounding::Rounding;
 
 /// The most vectors across a tile. Its columns are as many as a vector has bytes.
 const VECTORS: usize = 4;
@@ -65,17 +66,19 @@ impl Product<'_> {
             while start < columns.end {
                 let end = columns.end.min(start + VECTORS * lanes);
                 let stripe = Stripe {
-                    product: &self,
+                    product: self,
+                    rounding: Rounding::new(simd, self.numbers.output),
+                    narrow: self.numbers.narrow.clone(),
                     right: &self.right[group * self.group[1] + start - columns.start..],
                     first_row: group * self.group[0],
                     first_column: start - columns.start,
                     columns: start..end,
                 };
                 match (end - start).div_ceil(lanes) {
-                    1 => stripe.write::<S, FLOAT, 1>(simd, rows),
-                    2 => stripe.write::<S, FLOAT, 2>(simd, rows),
-                    3 => stripe.write::<S, FLOAT, 3>(simd, rows),
-                    _ => stripe.write::<S, FLOAT, VECTORS>(simd, rows),
+                    1 => stripe.write::<FLOAT, 1>(simd, rows),
+                    2 => stripe.write::<FLOAT, 2>(simd, rows),
+                    3 => stripe.write::<FLOAT, 3>(simd, rows),
+                    _ => stripe.write::<FLOAT, VECTORS>(simd, rows),
                 }
                 start = end;
             }
@@ -84,8 +87,11 @@ impl Product<'_> {
 }
 
 /// The tiles that read the same columns of one right matrix.
-struct Stripe<'a> {
-    product: &'a Product<'a>,
+struct Stripe<'a, S: Simd> {
+    product: Product<'a>,
+    rounding: Rounding<S>,
+    /// The bits of the multipliers that are [`Numbers::narrow`].
+    narrow: Range<u32>,
     right: &'a [i32],
     first_row: usize,
     first_column: usize,
@@ -93,43 +99,46 @@ struct Stripe<'a> {
     columns: Range<usize>,
 }
 
-impl Stripe<'_> {
+impl<S: Simd> Stripe<'_, S> {
     #[inline(always)]
-    fn write<S: Simd, const FLOAT: bool, const V: usize>(&self, simd: S, rows: &mut [&mut [u8]]) {
+    fn write<const FLOAT: bool, const V: usize>(&self, simd: S, rows: &mut [&mut [u8]]) {
         let zero = S::i32s::splat(simd, 0);
         let mut terms = [zero; V];
         match self.product.channels {
             Channels::Rows {
                 zeros: Some(zeros), ..
             } if !FLOAT => {
-                let [sums] = self.sums::<S, FLOAT, 1, V>(simd, [zeros], [terms]);
+                let [sums] = self.sums::<FLOAT, 1, V>(simd, [zeros], [terms]);
                 for vector in 0..V {
                     terms[vector] = zero - sums[vector];
                 }
             }
-            Channels::Columns { terms: all, .. } => {
+            Channels::Columns { terms: all, .. } if !FLOAT => {
                 terms = vectors(simd, &all[self.first_column..])
             }
-            Channels::Rows { .. } => {}
+            _ => {}
         }
-        // Four rows of sums need 32 vector registers.
-        let done = match S::u8s::LEN == WIDEST || cfg!(target_arch = "aarch64") {
-            true => self.tiles::<S, FLOAT, 4, V>(simd, terms, rows, 0),
-            false => self.tiles::<S, FLOAT, 2, V>(simd, terms, rows, 0),
+        // As many rows as the registers hold: 32 of them, or 16, of which integers need one more.
+        let done = if S::u8s::LEN == WIDEST || cfg!(target_arch = "aarch64") {
+            self.tiles::<FLOAT, 4, V>(simd, terms, rows, 0)
+        } else if FLOAT || V < VECTORS {
+            self.tiles::<FLOAT, 3, V>(simd, terms, rows, 0)
+        } else {
+            self.tiles::<FLOAT, 2, V>(simd, terms, rows, 0)
         };
-        self.tiles::<S, FLOAT, 1, V>(simd, terms, rows, done);
+        self.tiles::<FLOAT, 1, V>(simd, terms, rows, done);
     }
 
     /// Writes `R` rows at a time from `row` on, and returns the first that it left.
     #[inline(always)]
-    fn tiles<S: Simd, const FLOAT: bool, const R: usize, const V: usize>(
+    fn tiles<const FLOAT: bool, const R: usize, const V: usize>(
         &self,
         simd: S,
         terms: [S::i32s; V],
         rows: &mut [&mut [u8]],
         mut row: usize,
     ) -> usize {
-        let (product, steps) = (self.product, self.product.steps.len());
+        let (product, steps) = (&self.product, self.product.steps.len());
         while let Some(targets) = rows[row..].first_chunk_mut::<R>() {
             let first = self.first_row + row;
             let (mut left, mut sums) = ([product.left; R], [[S::i32s::splat(simd, 0); V]; R]);
@@ -140,14 +149,14 @@ impl Stripe<'_> {
                     sums[r][vector] = terms[vector] + row_terms[r];
                 }
             }
-            let sums = self.sums::<S, FLOAT, R, V>(simd, left, sums);
+            let sums = self.sums::<FLOAT, R, V>(simd, left, sums);
             // Written out, because the compiler would keep the sums in memory for a loop.
             macro_rules! finish {
                 ($($r:literal)+) => {$(
                     if let (Some(&sums), Some(target)) = (sums.get($r), targets.get_mut($r)) {
                         match FLOAT {
-                            true => self.add_bias::<S, V>(simd, sums, terms, row_terms[$r], target),
-                            false => self.rescale::<S, V>(simd, sums, first + $r, target),
+                            true => self.add_bias::<V>(simd, sums, row_terms[$r], target),
+                            false => self.rescale::<V>(simd, sums, first + $r, target),
                         }
                     }
                 )+};
@@ -159,13 +168,13 @@ impl Stripe<'_> {
     }
 
     #[inline(always)]
-    fn sums<S: Simd, const FLOAT: bool, const R: usize, const V: usize>(
+    fn sums<const FLOAT: bool, const R: usize, const V: usize>(
         &self,
         simd: S,
         mut left: [&[i32]; R],
         mut sums: [[S::i32s; V]; R],
     ) -> [[S::i32s; V]; R] {
-        let steps = self.product.steps;
+        let (steps, lanes) = (self.product.steps, S::i32s::LEN);
         for row in &mut left {
             *row = &row[..steps.len()];
         }
@@ -174,13 +183,17 @@ impl Stripe<'_> {
             .len()
             .checked_sub(V * S::i32s::LEN)
             .expect("a tile's columns are staged");
-        for (step, &start) in steps.iter().enumerate() {
+        for step in 0..steps.len() {
+            let start = steps[step];
             assert!(start <= last);
-            let right: [S::i32s; V] = vectors(simd, &self.right[start..]);
+            let (right, mut words) = (&self.right[start..][..V * lanes], [sums[0][0]; R]);
             for r in 0..R {
-                let word = S::i32s::splat(simd, left[r][step]);
-                for vector in 0..V {
-                    let (sum, right) = (sums[r][vector], right[vector]);
+                words[r] = S::i32s::splat(simd, left[r][step]);
+            }
+            for vector in 0..V {
+                let right = S::i32s::from_slice(simd, &right[vector * lanes..][..lanes]);
+                for r in 0..R {
+                    let (sum, word) = (sums[r][vector], words[r]);
                     sums[r][vector] = match FLOAT {
                         true => float::<S>(right)
                             .mul_add_precise(float::<S>(word), float::<S>(sum))
@@ -193,21 +206,17 @@ impl Stripe<'_> {
         sums
     }
 
-    /// Of the two terms, one is the bias and the other is zero.
     #[inline(always)]
-    fn add_bias<S: Simd, const V: usize>(
-        &self,
-        simd: S,
-        sums: [S::i32s; V],
-        terms: [S::i32s; V],
-        row_term: i32,
-        row: &mut [u8],
-    ) {
+    fn add_bias<const V: usize>(&self, simd: S, sums: [S::i32s; V], row_term: i32, row: &mut [u8]) {
+        // Loaded only now, since the sums need all registers.
+        let biases: [S::i32s; V] = match self.product.channels {
+            Channels::Rows { .. } => [S::i32s::splat(simd, row_term); V],
+            Channels::Columns { terms, .. } => vectors(simd, &terms[self.first_column..]),
+        };
         let target = &mut row[4 * self.columns.start..4 * self.columns.end];
         let (whole, last) = target.split_at_mut((V - 1) * S::u8s::LEN);
         for vector in 0..V {
-            let results =
-                (float::<S>(sums[vector]) + float::<S>(terms[vector] | row_term)).to_bytes();
+            let results = (float::<S>(sums[vector]) + float::<S>(biases[vector])).to_bytes();
             match vector + 1 < V {
                 true => results.store_slice(&mut whole[vector * S::u8s::LEN..][..S::u8s::LEN]),
                 false => store(simd, results, last),
@@ -216,20 +225,13 @@ impl Stripe<'_> {
     }
 
     #[inline(always)]
-    fn rescale<S: Simd, const V: usize>(
-        &self,
-        simd: S,
-        sums: [S::i32s; V],
-        row: usize,
-        target: &mut [u8],
-    ) {
-        let numbers = self.product.numbers;
+    fn rescale<const V: usize>(&self, simd: S, sums: [S::i32s; V], row: usize, target: &mut [u8]) {
         let (multipliers, are_narrow) = match self.product.channels {
             Channels::Rows { multipliers, .. } => {
                 let bits = multipliers[row].to_bits();
                 (
                     [S::i32s::splat(simd, bits.cast_signed()); V],
-                    numbers.narrow.contains(&bits),
+                    self.narrow.contains(&bits),
                 )
             }
             Channels::Columns {
@@ -249,8 +251,8 @@ impl Stripe<'_> {
             factors[vector] = float::<S>(multipliers[vector]);
         }
         let mut steps = [sums[0]; VECTORS];
-        steps[..V].copy_from_slice(&numbers.rescale::<S, V>(sums, factors, are_narrow));
-        let results = narrow::<S>(steps) ^ (numbers.output.flip ^ 0x80);
+        steps[..V].copy_from_slice(&self.rounding.round(sums, factors, are_narrow));
+        let results = narrow(simd, steps) ^ self.rounding.flip;
         store(simd, results, &mut target[self.columns.clone()]);
     }
 }
