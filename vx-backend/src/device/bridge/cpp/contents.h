@@ -10,14 +10,23 @@
 
 namespace {
 
+// The bits of an element of each type, by the type's number. Its name tells them.
+std::map<int64_t, size_t> ReadElementBits() {
+  std::map<int64_t, size_t> bits;
+  for (const Enumerator& each : kEnumerators) {
+    const char* const digits = std::strpbrk(each.name, "123456789");
+    if (digits && std::strcmp(each.type, "DataType") == 0) bits[each.number] = std::atoi(digits);
+  }
+  return bits;
+}
+
 // The size that copies move. TensorSpec::GetByteSize is wrong for some types.
 size_t SizeOf(const vx::TensorSpec& spec) {
   if (spec.attr_ == vx::TensorAttribute::TRANSIENT) return 0;
-  size_t bits = 8;
-  for (const Enumerator& each : kEnumerators) {
-    if (std::strcmp(each.type, "DataType") != 0 || each.number != int64_t(spec.datatype_)) continue;
-    if (const char* digits = std::strpbrk(each.name, "123456789")) bits = std::atoi(digits);
-  }
+  // It is never destroyed, because static objects make calls at exit.
+  static const auto& types = *new auto(ReadElementBits());
+  const auto type = types.find(int64_t(spec.datatype_));
+  const size_t bits = type == types.end() ? 8 : type->second;
   // Each row starts at a whole byte.
   size_t size = ((spec.shape_.empty() ? 1 : spec.shape_[0]) * bits + 7) / 8;
   for (size_t axis = 1; axis < spec.shape_.size(); ++axis) size *= spec.shape_[axis];

@@ -67,7 +67,7 @@ Inferred LayoutInference(const GraphPointer& source, std::shared_ptr<vx::Context
 // It takes operations out of the graph unseen, so those that it adds are not reported either.
 void MeanStdDevNormalization(GraphPointer& graph) {
   SilentCall call(__func__);
-  const size_t count = graph->OpVector().size();
+  const size_t count = call ? graph->OpVector().size() : 0;
   ORIGINAL(void, graph);
   if (call && graph->OpVector().size() != count) Report(About(Code::Fused, graph.get()));
 }
