@@ -1,0 +1,122 @@
+//! Mutated traces and compiled graphs go through every job, which must not panic or take long.
+//!
+//! `VXTRACE_FUZZ=A..B` runs those rounds, each of which mutates a trace of every operation.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::{fs, io};
+
+use vx_backend::device::Device;
+use vx_backend::device::cpu::Cpu;
+use vx_backend::model::Model;
+use vx_backend::{Context, Result};
+use vxtrace::watch::{Observers, RangeCheck};
+use vxtrace::{Export, Info, Limits, Program, Replay};
+use vxtrace_tests::operations::problems;
+use vxtrace_tests::sample::Recording;
+use vxtrace_tests::{Problem, Rng};
+
+use crate::mutation;
+
+fn rounds() -> Range<u64> {
+    let asked = std::env::var("VXTRACE_FUZZ").unwrap_or("0..1".into());
+    let (start, end) = asked.split_once("..").expect("a range");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Gives `attempt` a few chances at each problem. It returns whether its mutant ran to the end.
+fn fuzz<T>(prepare: impl Fn(&Problem) -> T, attempt: impl Fn(&mut Rng, &T, &T) -> bool) {
+    // What the limits let through would take minutes in a debug build.
+    Limits::multiply(1.0 / 4096.0);
+    let (mut panics, mut tried, mut ran, mut last) = (BTreeMap::new(), 0, 0, None);
+    for (round, problem) in problems(rounds()) {
+        let (kind, own) = (problem.op.kind(), prepare(&problem));
+        let mut rng = Rng::with_seed(round ^ vxtrace_tracer::content_hash(kind.as_bytes()) as u64);
+        for _ in 0..6 {
+            let other = last.as_ref().unwrap_or(&own);
+            match catch_unwind(AssertUnwindSafe(|| attempt(&mut rng, &own, other))) {
+                Ok(has_run) => ran += u64::from(has_run),
+                Err(_) => _ = panics.insert(kind, round),
+            }
+            tried += 1;
+        }
+        last = Some(own);
+    }
+    println!("{tried} mutants, of which {ran} ran to the end");
+    assert!(panics.is_empty(), "it panicked in these rounds: {panics:?}");
+    assert!(ran > tried / 20 && ran < tried, "{ran} of {tried} ran");
+}
+
+fn record(problem: &Problem) -> Recording {
+    Recording::of(|context| problem.solve(context).map(drop))
+}
+
+fn every_job(path: &Path) -> bool {
+    let jobs = || {
+        let trace = vxtrace::open(path)?;
+        _ = Info::of(&trace).map(|info| info.to_string());
+        _ = vxtrace::show::cpp(&trace, &mut io::sink());
+        _ = Program::read(&trace);
+        for gtest in [false, true] {
+            let export = Export {
+                gtest,
+                tolerance: None,
+            };
+            _ = export.write(&trace, tempfile::tempdir().unwrap().path());
+        }
+        let mut observers = Observers::default();
+        observers.add(RangeCheck::new(None));
+        let replay = Replay {
+            device: Some("cpu".into()),
+            observers,
+            ..Replay::default()
+        };
+        replay.run(&trace).map(|report| report.to_string())
+    };
+    jobs().map_err(|error| error.to_string()).is_ok()
+}
+
+#[test]
+fn the_text_parser_holds() {
+    let prepare = |problem: &Problem| {
+        let recording = record(problem);
+        (recording.text(), recording)
+    };
+    fuzz(prepare, |rng, (text, recording), (other, _)| {
+        let mutant = mutation::text(rng, text, other);
+        fs::write(recording.trace.join("trace_log.cc"), mutant).unwrap();
+        every_job(&recording.trace)
+    });
+}
+
+#[test]
+fn the_binary_reader_holds() {
+    let prepare =
+        |problem: &Problem| fs::read(record(problem).trace.join("trace_bin.bin")).unwrap();
+    fuzz(prepare, |rng, file, _| {
+        let folder = tempfile::tempdir().unwrap();
+        let mutant = mutation::binary(rng, file);
+        fs::write(folder.path().join("trace_bin.bin"), mutant).unwrap();
+        every_job(folder.path())
+    });
+}
+
+#[test]
+fn the_compiled_graph_loader_holds() {
+    let compile = |problem: &Problem| {
+        let built = problem.build(&Context::on("cpu").unwrap()).unwrap();
+        built.graph.compile_to_binary().unwrap()
+    };
+    let run = |binary: &[u8]| -> Result<()> {
+        let mut model = Model::from_binary(binary)?;
+        Limits::for_size(binary.len() as u64).check(&model)?;
+        Cpu::default().compile(&model)?.run(&mut model, &[])
+    };
+    fuzz(compile, |rng, binary, _| {
+        let mut mutant = binary.to_vec();
+        mutation::bytes(rng, &mut mutant);
+        run(&mutant).is_ok()
+    });
+}
