@@ -5,6 +5,7 @@
 mod diff;
 mod models;
 mod operations;
+mod reading;
 mod recording;
 mod replay;
 mod setting;
@@ -21,6 +22,7 @@ type Group = fn(&Setting) -> Result<()>;
 
 const GROUPS: &[(&str, Group)] = &[
     ("recording", recording::run),
+    ("reading", reading::run),
     ("replay", replay::run),
     ("diff", diff::run),
     ("models", models::run),

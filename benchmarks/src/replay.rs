@@ -1,15 +1,14 @@
 //! `vxtrace replay` as a whole process, against building the exported C++ and simulating it.
 
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use vxtrace_tests::cli::{Ran, command, vxtrace};
+use anyhow::Result;
+use vxtrace_tests::cli::{command, vxtrace};
 
 use crate::setting::Setting;
 use crate::table;
-use crate::timing::race;
+use crate::timing::{process, race};
 
 pub fn run(setting: &Setting) -> Result<()> {
     table::head(&["trace", "replay", "build and simulate", "times faster"]);
@@ -37,12 +36,4 @@ fn build_and_simulate(trace: &Path) -> Result<f64> {
     process(vxtrace().arg("export").arg(trace).arg("-o").arg(&project))?;
     let build = process(command("make").arg("-C").arg(&project))?;
     Ok(build + process(command(project.join("repro")).current_dir(&project))?)
-}
-
-/// The seconds from a process's start to its end.
-fn process(command: &mut Command) -> Result<f64> {
-    let start = Instant::now();
-    let ran = Ran::of(command);
-    ensure!(ran.code == Some(0), "{command:?}: {}", ran.stderr);
-    Ok(start.elapsed().as_secs_f64())
 }

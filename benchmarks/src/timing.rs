@@ -1,9 +1,11 @@
 //! Timing on a machine that does other things too: contenders take turns, and the best time counts.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::time::{ClockId, clock_gettime};
+use vxtrace_tests::cli::Ran;
 
 /// The shortest stretch that is timed, so that reading the clock does not count.
 const STRETCH: f64 = 50e-6;
@@ -35,4 +37,12 @@ pub fn seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
             _ => calls *= 4,
         }
     }
+}
+
+/// The seconds from a process's start to its end.
+pub fn process(command: &mut Command) -> Result<f64> {
+    let start = Instant::now();
+    let ran = Ran::of(command);
+    ensure!(ran.code == Some(0), "{command:?}: {}", ran.stderr);
+    Ok(start.elapsed().as_secs_f64())
 }

@@ -75,7 +75,12 @@ pub fn expand(input: &DeriveInput, data: &DataStruct) -> Result<TokenStream> {
                 cpp: #cpp,
                 fields: &[#(#descriptions),*],
                 constructors: &[#(#constructors),*],
-                default: || #support::ToValue::to_value(&<Self as ::core::default::Default>::default()),
+                default: || {
+                    static DEFAULT: ::std::sync::LazyLock<#support::Value> = ::std::sync::LazyLock::new(|| {
+                        #support::ToValue::to_value(&<#ident as ::core::default::Default>::default())
+                    });
+                    &DEFAULT
+                },
                 normalize: #normalize,
             };
         }

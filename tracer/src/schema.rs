@@ -86,7 +86,7 @@ pub struct RecordType {
     /// Its C++ constructors. Text is written with the first that can express a value.
     pub constructors: &'static [Constructor],
     /// The record with every field at its default.
-    pub default: fn() -> Value,
+    pub default: fn() -> &'static Value,
     /// Settles what C++ text leaves ambiguous.
     pub normalize: Option<fn(&Value) -> Decoded<Value>>,
 }
@@ -289,7 +289,7 @@ impl RecordType {
                 arguments.len()
             )));
         }
-        let mut record = (self.default)();
+        let mut record = (self.default)().clone();
         if let Some(compute) = constructor.compute {
             let omitted = &constructor.parameters[arguments.len()..];
             arguments.extend(
@@ -312,7 +312,10 @@ impl RecordType {
     }
 
     /// The first constructor that can make `record`, with the fewest arguments that it needs.
-    pub fn deconstruct(&self, record: &Value) -> Option<(&'static Constructor, Vec<Value>)> {
+    pub fn deconstruct<'a>(
+        &self,
+        record: &'a Value,
+    ) -> Option<(&'static Constructor, Vec<&'a Value>)> {
         let default = (self.default)();
         let value_of = |name| record.field(name).or(default.field(name));
         let is_set = |name| value_of(name) != default.field(name);
@@ -330,10 +333,8 @@ impl RecordType {
                 count = count.max(place + 1);
             }
             let argument = |parameter: &ConstructorParameter| match value_of(parameter.name)? {
-                Value::List(items) if parameter.single => {
-                    (items.len() == 1).then(|| items[0].clone())
-                }
-                value => Some(value.clone()),
+                Value::List(items) if parameter.single => (items.len() == 1).then(|| &items[0]),
+                value => Some(value),
             };
             let arguments = constructor.parameters[..count]
                 .iter()
@@ -344,12 +345,18 @@ impl RecordType {
     }
 }
 
+impl CppName {
+    pub(crate) fn parts(&self) -> [&'static str; 3] {
+        match self.namespace {
+            "" | "Self" => ["", "", self.name],
+            namespace => [namespace, "::", self.name],
+        }
+    }
+}
+
 impl fmt::Display for CppName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.namespace {
-            "" | "Self" => f.write_str(self.name),
-            namespace => write!(f, "{namespace}::{}", self.name),
-        }
+        self.parts().iter().try_for_each(|part| f.write_str(part))
     }
 }
 

@@ -71,7 +71,8 @@ impl Trace {
                 })
         };
         let script = text.filter(|text| !is_as_written(text)).map(|text| Script {
-            text: String::from_utf8_lossy(&text).into_owned(),
+            text: (text.clone().try_into())
+                .unwrap_or_else(|_| (*String::from_utf8_lossy(&text)).into()),
             path: text_path,
             data: binary.as_ref().map(|binary| binary.bytes.clone()).or(bytes),
             data_path: binary_path,
@@ -120,11 +121,10 @@ impl Trace {
 
     /// How many bytes its calls and their data are read from.
     pub fn size(&self) -> u64 {
-        let size = match &self.script {
-            Some(script) => script.text.len() + script.data.as_ref().map_or(0, Bytes::len),
-            None => self.binary.as_ref().map_or(0, |binary| binary.bytes.len()),
-        };
-        size as u64
+        match &self.script {
+            Some(script) => script.size(),
+            None => (self.binary.as_ref()).map_or(0, |binary| binary.bytes.len() as u64),
+        }
     }
 
     /// How many lines its text has, which no [`Call::line`] exceeds.

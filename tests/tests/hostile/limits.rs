@@ -32,6 +32,8 @@ fn replay_confined(recording: &Recording) -> Ran {
 #[test]
 fn huge_tensors_endless_work_and_deep_nesting_are_refused() {
     let deep = |open: &str| format!("auto x = {}", open.repeat(100_000));
+    let copies =
+        |line: &str| one("1", "Relu>()", 1) + "std::vector<int> v(500000, 1);" + &line.repeat(200);
     let same_pool = "Pool2d>(PoolType::MAX, PadType::SAME, {999, 999}, {1, 1})";
     let cases = [
         (one("30000, 30000", "Relu>()", 1), "elements"),
@@ -64,6 +66,11 @@ fn huge_tensors_endless_work_and_deep_nesting_are_refused() {
             "limit",
         ),
         (one("1, 1, 1, 1, 1, 1, 1, 1, 1", "Relu>()", 1), "limit is 8"),
+        (
+            copies("auto q = Quantization(QuantType::SYMMETRIC_PER_CHANNEL, 0, v, {0});"),
+            "limit",
+        ),
+        (copies("graph->CreateOperation<ops::Reshape>(v);"), "limit"),
         (deep("("), "nest"),
         (deep("{"), "nest"),
         (deep("-"), "nest"),

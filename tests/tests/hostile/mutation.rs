@@ -64,7 +64,7 @@ fn line<'a>(rng: &mut Rng, line: &'a str, donor: &'a str) -> String {
 
 /// Changes a few bytes, often to ones that mean something in a number of variable length.
 pub fn bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
-    for _ in 0..rng.usize(1..3) {
+    for _ in 0..1 + rng.usize(..4) / 3 {
         let Some(place) = rng.choice(0..bytes.len()) else {
             return;
         };
@@ -72,9 +72,9 @@ pub fn bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
         let rest = bytes[place..].iter().position(|byte| *byte < b'A');
         let place = place + rest.filter(|_| rng.u8(..8) > 0).unwrap_or(0);
         match rng.u8(..8) {
-            0 => bytes[place] ^= 1 << rng.u8(..8),
-            1 => _ = bytes.remove(place),
-            2 => {
+            0..3 => bytes[place] ^= 1 << rng.u8(..8),
+            3 => _ = bytes.remove(place),
+            4 => {
                 let (mark, width) = [(0xfb, 2), (0xfc, 4), (0xfd, 8)][rng.usize(..3)];
                 let number = std::iter::repeat_n(rng.u8(0xfe..), width);
                 bytes.splice(place..=place, [mark].into_iter().chain(number));

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::expression::{Argument, TypeName};
 use super::lexer::Parsed;
 use super::parser::Parser;
-use super::term::{Array, Term};
+use super::term::{Array, Term, weight};
 use crate::call::{Call, Variable};
 use crate::schema::{Api, Family, Method, Parameter, Receiver, RecordType, Type};
 use crate::value::{Reference, Value, VariableId};
@@ -144,6 +144,7 @@ impl<'a> Parser<'a> {
                 ) {
                     (Some(field), [value]) => {
                         let set = self.convert(value, field.ty)?;
+                        self.spend(weight(&set) + weight(&record), start)?;
                         record
                             .field_mut(field.name)
                             .into_iter()
@@ -210,6 +211,7 @@ impl<'a> Parser<'a> {
                 self.choose(name.name, fits, arguments, start)?
             }
         };
+        self.spend(values.iter().map(weight).sum(), start)?;
         if values.iter().any(|value| matches!(value, Value::Space(_))) {
             self.forget_filled(method, arguments);
         }
@@ -230,7 +232,7 @@ impl<'a> Parser<'a> {
         let stem = call.method.variable_stem(&call.arguments);
         call.result = stem.map(|stem| Variable {
             id,
-            name: format!("{stem}_unnamed_{}", id.0),
+            name: [&stem, "_unnamed_", itoa::Buffer::new().format(id.0)].concat(),
         });
         self.bindings.variable_count += u64::from(call.result.is_some());
         let result = call.result.as_ref().map(|_| id.into());

@@ -65,6 +65,7 @@ impl<'a> Parser<'a> {
     fn operation(&mut self, least: u8) -> Parsed<Term<'a>> {
         let start = self.lexer.start;
         let mut left = self.nested(Self::prefixed)?;
+        self.spend(left.weight(), start)?;
         loop {
             let (operator, precedence) = match self.lexer.token {
                 Token::Mark(operator @ b'|') => (operator, 0),
@@ -166,13 +167,14 @@ impl<'a> Parser<'a> {
     }
 
     fn primary(&mut self) -> Parsed<Term<'a>> {
+        let start = self.lexer.start;
         if let Token::Name(name) = self.lexer.token
             && let Some(term) = self.variables.get(name)
         {
+            let term = term.clone();
             self.lexer.advance();
-            return Ok(term.clone());
+            return self.spend(term.weight(), start).map(|()| term);
         }
-        let start = self.lexer.start;
         let plain = match self.lexer.token {
             Token::Number(digits) => {
                 read_number(digits).ok_or_else(|| self.lexer.unexpected("a number"))?

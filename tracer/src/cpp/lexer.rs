@@ -53,15 +53,23 @@ impl<'a> Lexer<'a> {
     }
 
     /// Moves to the next token, and returns the one that it leaves.
+    #[inline]
     pub fn advance(&mut self) -> Token<'a> {
+        let left = self.token;
+        self.read();
+        left
+    }
+
+    fn read(&mut self) {
         self.previous_end = self.end;
         self.start = self.skip_blanks(self.end);
         let (token, len) = read_token(&self.text[self.start..]);
         self.end = self.start + len;
-        std::mem::replace(&mut self.token, token)
+        self.token = token;
     }
 
     /// Moves past `token` if that is next.
+    #[inline(always)]
     pub fn eat(&mut self, token: Token) -> bool {
         let is_next = self.token == token;
         if is_next {
@@ -70,6 +78,7 @@ impl<'a> Lexer<'a> {
         is_next
     }
 
+    #[inline(always)]
     pub fn eat_mark(&mut self, mark: u8) -> bool {
         self.eat(Token::Mark(mark))
     }
@@ -136,9 +145,19 @@ fn line_len(bytes: &[u8]) -> usize {
     memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len())
 }
 
+/// Whether each byte can be part of a name.
+pub const IS_WORD: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 fn read_token(text: &str) -> (Token<'_>, usize) {
     let bytes = text.as_bytes();
-    let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    let is_word = |byte: u8| IS_WORD[usize::from(byte)];
     match bytes {
         [] => (Token::End, 0),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::lexer::IS_WORD;
+
 /// The longest name that a trace may use.
 const NAME_LIMIT: usize = 200;
 
@@ -9,9 +11,7 @@ const NAME_LIMIT: usize = 200;
 pub fn is_identifier(name: &str) -> bool {
     name.len() <= NAME_LIMIT
         && name.starts_with(|first: char| !first.is_ascii_digit())
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && name.bytes().all(|byte| IS_WORD[usize::from(byte)])
 }
 
 /// Appends `text` as a string literal of printable ASCII.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use bytes::Bytes;
+use bytestring::ByteString;
 use rustc_hash::FxHashMap;
 
 use super::bind::Bindings;
@@ -18,9 +19,13 @@ use super::term::Term;
 use crate::call::Call;
 use crate::{Api, Error};
 
+/// A short line can copy a long list, so the values that a text makes are limited by its size.
+const VALUE_LIMIT: u64 = 1 << 21;
+const VALUES_PER_BYTE: u64 = 8;
+
 /// A text, and the data that its offsets point into.
 pub struct Script {
-    pub text: String,
+    pub text: ByteString,
     pub path: PathBuf,
     pub data: Option<Bytes>,
     pub data_path: PathBuf,
@@ -35,6 +40,8 @@ pub struct Parser<'a> {
     pub(super) calls: VecDeque<Call>,
     /// How deep the expression being read is nested.
     pub(super) depth: u32,
+    /// How many more values the text may bring into being.
+    allowance: u64,
     /// An offset in the text, and the line that it is on.
     counted: (usize, u64),
 }
@@ -72,6 +79,7 @@ impl<'a> Parser<'a> {
             variables: FxHashMap::default(),
             calls: VecDeque::new(),
             depth: 0,
+            allowance: VALUE_LIMIT + VALUES_PER_BYTE * script.size(),
             counted: (0, 1),
         }
     }
@@ -125,6 +133,14 @@ impl<'a> Parser<'a> {
         }
         self.expression()?;
         self.lexer.expect(b';')
+    }
+
+    /// Takes `weight` from the allowance, for what was read since `start`.
+    pub(super) fn spend(&mut self, weight: u64, start: usize) -> Parsed<()> {
+        let left = self.allowance.checked_sub(weight);
+        let message = "the text makes more values than is the limit for its size";
+        self.allowance = left.ok_or_else(|| self.lexer.fault_from(start, message))?;
+        Ok(())
     }
 
     fn skip(&mut self) -> Parsed<()> {
@@ -187,6 +203,7 @@ impl<'a> Parser<'a> {
         if !is_identifier(name) {
             return Err(self.lexer.fault_from(start, "this name is too long"));
         }
+        self.spend(value.weight(), start)?;
         match &mut value {
             Term::Array(array) => array.variable = Some(name),
             Term::Object(object, _) if object.element.is_none() => {
@@ -209,6 +226,11 @@ impl<'a> Parser<'a> {
 }
 
 impl Script {
+    /// The bytes of its text and data.
+    pub fn size(&self) -> u64 {
+        (self.text.len() + self.data.as_ref().map_or(0, Bytes::len)) as u64
+    }
+
     /// The statement that starts on a line, joined into one.
     pub fn statement_at(&self, line: u64) -> String {
         let mut words = Vec::new();

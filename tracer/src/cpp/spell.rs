@@ -259,18 +259,23 @@ impl<S: Style> Speller<'_, S> {
     }
 
     fn enumerator(&mut self, ty: &EnumType, name: &str) {
-        let path = match self.owner {
-            Some(owner) if ty.cpp.namespace == "Self" => format!("{}::{}", owner.name, ty.cpp.name),
-            _ => ty.cpp.to_string(),
-        };
-        _ = match name.contains('|') {
-            true => write!(
-                self.out,
-                "{path}({path}::{})",
-                name.replace('|', &format!(" | {path}::"))
-            ),
-            false => write!(self.out, "{path}::{name}"),
-        };
+        self.enum_type(ty);
+        if !name.contains('|') {
+            return self.out.extend(["::", name]);
+        }
+        for (place, part) in name.split('|').enumerate() {
+            self.out.push_str(if place == 0 { "(" } else { " | " });
+            self.enumerator(ty, part);
+        }
+        self.out.push(')');
+    }
+
+    fn enum_type(&mut self, ty: &EnumType) {
+        if let Some(owner) = self.owner.filter(|_| ty.cpp.namespace == "Self") {
+            self.out.extend(owner.name.parts());
+            self.out.push_str("::");
+        }
+        self.out.extend(ty.cpp.parts());
     }
 
     fn record(&mut self, ty: &RecordType, value: &Value) {
@@ -279,7 +284,8 @@ impl<S: Style> Speller<'_, S> {
             forwarded: false,
         });
         let start = self.out.len();
-        _ = write!(self.out, "{}(", ty.cpp);
+        self.out.extend(ty.cpp.parts());
+        self.out.push('(');
         if self.constructor_arguments(ty, value) {
             self.out.push(')');
         } else {

@@ -63,6 +63,15 @@ impl Term<'_> {
         }
     }
 
+    /// About how many values a copy of it takes.
+    pub fn weight(&self) -> u64 {
+        match self {
+            Self::Plain(value) | Self::Record(_, value) => weight(value),
+            Self::Braces(items) => items.iter().map(|item| 1 + item.weight()).sum(),
+            _ => 0,
+        }
+    }
+
     /// Converts it as C++ would for a parameter of type `ty`, or says why it does not fit.
     pub fn convert(&self, ty: Type) -> Converted {
         let converted = match (ty, self) {
@@ -101,6 +110,17 @@ impl Term<'_> {
             _ => None,
         };
         converted.ok_or_else(|| format!("expected {ty}"))
+    }
+}
+
+/// About how many values take the memory that the lists and buffers in `value` do.
+pub fn weight(value: &Value) -> u64 {
+    match value {
+        Value::List(items) => items.len() as u64,
+        Value::Record(record) => record.fields.iter().map(|field| weight(&field.1)).sum(),
+        Value::Text(text) => (text.len() / size_of::<Value>()) as u64,
+        Value::Data(Data::Inline(bytes)) => (bytes.len() / size_of::<Value>()) as u64,
+        _ => 0,
     }
 }
 

@@ -182,5 +182,7 @@ int main(int count, char** arguments) {
   } else {
     std::printf("%zu of %zu outputs differ from the recording.\n", mismatches, checked);
   }
-  return mismatches > 0;
+  // The simulator's exit handlers sometimes crash, which says nothing about the trace.
+  std::fflush(nullptr);
+  std::_Exit(mismatches > 0);
 }
