@@ -127,7 +127,7 @@ impl Dialect {
             return Err(error!(Unsupported, "this version of TIM-VX has {lack}"));
         };
         let omitted = &constructor.parameters[arguments.len()..forms.len()];
-        arguments.extend(omitted.iter().map(|each| field(&value, each.name).clone()));
+        arguments.extend(omitted.iter().map(|each| field(&value, each.name)));
         let mut pairs = forms.iter().zip(&arguments);
         pairs.try_fold(message.count(number), |message, (form, argument)| {
             self.put(message, form, argument)
