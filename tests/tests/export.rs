@@ -100,9 +100,7 @@ fn the_program_gives_the_recorded_outputs_and_notices_others() {
         make_and_run(&folder, &[])
     };
     change("20.0f", "21.0f").exits(1).says("out of tolerance");
-    change("{3, 2, 2, 1}", "{3, 2, 5, 1}")
-        .exits(1)
-        .says("this call failed");
+    change("0.125f", "0.5f").exits(1).says("this call failed");
     fs::remove_file(folder.join("data.bin")).unwrap();
     make_and_run(&folder, &[]).exits(2).says("data.bin");
 }

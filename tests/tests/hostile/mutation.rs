@@ -8,6 +8,8 @@ const NUMBERS: &str = "0 1 2 3 4 5 7 8 9 16 31 33 64 255 256 1000 65535 65536 -1
     0.0f -0.0f 0.5f 1e-45f 3e38f -3e38f 1e999 NAN INFINITY 0x7f true nullptr {} {0} {1,1,1,1,1,1,1,1,1}";
 const SCRAPS: &str = r#"( ) { } < > [ ] , ; . -> :: & * = - " ' \ /* // # auto const \u202e é"#;
 
+const INTEGER_TAG: u8 = 2;
+
 fn word<'a>(rng: &mut Rng, words: &'a str) -> &'a str {
     let words: Vec<_> = words.split_whitespace().collect();
     words[rng.usize(..words.len())]
@@ -69,8 +71,11 @@ pub fn bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
             return;
         };
         // Names make up most of a record, and a changed one is only ever refused.
-        let rest = bytes[place..].iter().position(|byte| *byte < b'A');
-        let place = place + rest.filter(|_| rng.u8(..8) > 0).unwrap_or(0);
+        let is_number = |pair: &[u8]| pair[0] == INTEGER_TAG;
+        let gap = bytes[place..].windows(2).position(is_number);
+        let place = gap
+            .filter(|_| rng.bool())
+            .map_or(place, |gap| place + gap + 1);
         match rng.u8(..8) {
             0..3 => bytes[place] ^= 1 << rng.u8(..8),
             3 => _ = bytes.remove(place),

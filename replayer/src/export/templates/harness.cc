@@ -182,7 +182,5 @@ int main(int count, char** arguments) {
   } else {
     std::printf("%zu of %zu outputs differ from the recording.\n", mismatches, checked);
   }
-  // The simulator's exit handlers sometimes crash, which says nothing about the trace.
-  std::fflush(nullptr);
-  std::_Exit(mismatches > 0);
+  return mismatches > 0;
 }
