@@ -7,6 +7,7 @@ pub(crate) mod diagnosis;
 pub(crate) mod inquiry;
 pub(crate) mod minimize;
 pub(crate) mod network;
+mod page;
 pub(crate) mod recording;
 pub(crate) mod reference;
 pub(crate) mod report;

@@ -10,6 +10,7 @@ use super::bench::{Failure, FaultKind};
 use super::deviation::Deviation;
 use super::diagnosis::Diagnosis;
 use super::network::Network;
+use super::page::Heat;
 use super::reference::Reference;
 use super::survey::Played;
 use super::workload::Case;
@@ -155,6 +156,9 @@ pub struct Row {
     pub accumulated: Option<Deviation>,
     /// How the operation fails, if it does.
     pub fault: Option<FaultKind>,
+    /// Where it is wrong, or else where the accumulated error lies.
+    #[serde(skip)]
+    pub(super) heat: Option<Heat>,
 }
 
 impl Report {
@@ -247,7 +251,16 @@ impl Table {
                         .map(|found| Deviation::of(spec, want, found))
                         .transpose()
                 };
+                let wrong = finding.and_then(|finding| finding.failure.as_wrong());
+                let heat = match (
+                    wrong.filter(|wrong| wrong.tensor == *tensor),
+                    accumulated.get(tensor),
+                ) {
+                    (Some(wrong), _) => Heat::of(spec, &wrong.expected, &wrong.found)?,
+                    (None, found) => Heat::of(spec, want, found.unwrap_or(want))?,
+                };
                 let row = Row {
+                    heat,
                     op: name.name,
                     label: name.label,
                     tensor: Name::of_tensor(&network.model[*tensor]),

@@ -19,20 +19,25 @@ impl Report {
                 writeln!(f, "Not checked:")?;
                 (self.unchecked.iter()).try_for_each(|line| writeln!(f, "  - {line}"))?;
             }
-            writeln!(f)?;
-            match (self.faults.len(), &self.device) {
-                (0, _) if self.is_fine() => writeln!(f, "No fault: rounding drift only."),
-                (0, Some(_)) => writeln!(f, "The recording went wrong, and this device does not."),
-                (0, None) => writeln!(
-                    f,
-                    "The recording went wrong. Compare on that NPU to find the operation."
-                ),
-                (faults, _) => {
-                    writeln!(f, "{}:", count(faults, "faulty operation"))?;
-                    (self.faults.iter()).try_for_each(|fault| writeln!(f, "{fault}"))
-                }
-            }
+            writeln!(f, "\n{}", self.headline())?;
+            (self.faults.iter()).try_for_each(|fault| writeln!(f, "{fault}"))
         })
+    }
+
+    /// The verdict in one line.
+    pub fn headline(&self) -> String {
+        match (self.faults.len(), &self.device) {
+            (0, _) if self.is_fine() => "No fault: rounding drift only.".into(),
+            (0, Some(_)) => "The recording went wrong, and this device does not.".into(),
+            (0, None) => {
+                "The recording went wrong. Compare on that NPU to find the operation.".into()
+            }
+            (faults, _) => format!("Found {}.", count(faults, "faulty operation")),
+        }
+    }
+
+    pub(super) fn recording_text(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| self.write_recording(f))
     }
 
     fn write_recording(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -2,7 +2,9 @@
 
 mod command;
 mod faulty;
+mod model;
 mod network;
+mod page;
 mod recorded;
 mod reduction;
 mod simulator;

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Check that the trace computes what this .tflite model does
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+    /// Also draw the graph and its errors in one offline HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -61,6 +64,9 @@ impl Arguments {
         bar.finish_and_clear();
         let report = report?;
         terminal::report(&report, self.json)?;
+        if let Some(path) = &self.html {
+            report.page("vxtrace compare", &trace)?.save(path)?;
+        }
         Ok(Verdict::fine_if(report.is_fine()))
     }
 }
