@@ -81,8 +81,18 @@ pub fn run(setting: &Setting) -> Result<()> {
     }
     for (name, path) in setting.cases("models")? {
         if name.starts_with("mobilenet_v2") {
-            let (added, plain) = model_loop(&path.join("model.tflite"))?;
-            row(&format!("a loop of {name}"), added, plain, String::new());
+            for (threads, unit) in [(1, "thread"), (2, "threads")] {
+                let pool = rayon::ThreadPoolBuilder::new()
+                    .num_threads(threads)
+                    .build()?;
+                let (added, plain) = pool.install(|| model_loop(&path.join("model.tflite")))?;
+                row(
+                    &format!("a loop of {name}, {threads} {unit}"),
+                    added,
+                    plain,
+                    String::new(),
+                );
+            }
         }
     }
     println!();
@@ -126,7 +136,7 @@ impl Load {
         let (mut data, mut times) = (vec![0; self.size], Vec::new());
         let mut rng = Rng::with_seed(0);
         rng.fill(&mut data);
-        let start = Instant::now();
+        let watch = Stopwatch::start()?;
         for number in 0..self.copies {
             data[..4].copy_from_slice(&(number * u32::from(self.is_new)).to_le_bytes());
             if self.pause.is_zero() {
@@ -140,7 +150,7 @@ impl Load {
                 times.push(start.elapsed().as_secs_f64());
             }
         }
-        let mean = start.elapsed().as_secs_f64() / f64::from(self.copies);
+        let mean = watch.seconds()? / f64::from(self.copies);
         Ok(median(times).unwrap_or(mean))
     }
 }
@@ -190,17 +200,46 @@ fn model_loop(path: &std::path::Path) -> Result<(f64, f64)> {
             let mut times = [0.0; 2];
             for place in [turn % 2, 1 - turn % 2] {
                 rng.fill(&mut frame);
-                let (network, start) = (&mut networks[place], Instant::now());
+                let (network, watch) = (&mut networks[place], Stopwatch::start()?);
                 network.set_input_bytes(0, &frame)?;
                 network.run()?;
                 black_box(network.output::<u8>(0)?);
-                times[place] = start.elapsed().as_secs_f64();
+                times[place] = watch.seconds()?;
             }
             differences.push(times[0] - times[1]);
             plain.push(times[1]);
         }
     }
     Ok(median(differences).zip(median(plain)).unwrap_or_default())
+}
+
+/// Wall time, less the time in which this thread was ready and other programs had the cores.
+struct Stopwatch {
+    queued: f64,
+    start: Instant,
+}
+
+impl Stopwatch {
+    fn start() -> Result<Self> {
+        let (start, queued) = (Instant::now(), Self::queued()?);
+        Ok(Self { queued, start })
+    }
+
+    fn seconds(self) -> Result<f64> {
+        // The clock is read first and last, so no wait is taken off that was not counted.
+        let queued = Self::queued()? - self.queued;
+        Ok(self.start.elapsed().as_secs_f64() - queued)
+    }
+
+    fn queued() -> Result<f64> {
+        let counts = fs::read_to_string("/proc/thread-self/schedstat")?;
+        Ok(counts
+            .split(' ')
+            .nth(1)
+            .unwrap_or_default()
+            .parse::<f64>()?
+            * 1e-9)
+    }
 }
 
 fn median(mut values: Vec<f64>) -> Option<f64> {

@@ -42,26 +42,20 @@ pub struct Entered<'a> {
     _turn: Option<MutexGuard<'a, ()>>,
 }
 
-/// Records the beginning of a call, if it is to be recorded.
+/// Whether a call on this object is plainly of no concern to any recording.
 #[inline(always)]
+pub fn is_idle(receiver: Option<&Tag>) -> bool {
+    receiver.is_some_and(|tag| tag.0.link.get().is_none()) && !SCOPED.get()
+}
+
+/// Records the beginning of a call, if it is to be recorded.
 #[track_caller]
 pub fn enter<'a>(
     method: &'static Method,
     receiver: Option<&'a Tag>,
     arguments: &[Argument],
 ) -> Option<Entered<'a>> {
-    if receiver.is_some_and(|tag| tag.0.link.get().is_none()) && !SCOPED.get() {
-        return None;
-    }
-    record_entry(method, receiver, arguments, Location::caller())
-}
-
-fn record_entry<'a>(
-    method: &'static Method,
-    receiver: Option<&'a Tag>,
-    arguments: &[Argument],
-    location: &'static Location,
-) -> Option<Entered<'a>> {
+    let location = Location::caller();
     if INSIDE.get() {
         return None;
     }

@@ -5,7 +5,7 @@ use std::error::Error;
 pub use crate::__hooked as hooked;
 pub use crate::effect::Effect;
 #[cfg(feature = "record")]
-pub use crate::hook::{Argument, enter, outcome};
+pub use crate::hook::{Argument, enter, is_idle, outcome};
 pub use crate::player::{PlayError, Scope};
 pub use crate::schema::*;
 pub use crate::tag::{Handle, Tag};
@@ -24,12 +24,16 @@ macro_rules! __hooked {
         $result:ident = $body:expr, outcome = $outcome:expr, outputs = $outputs:expr
     ) => {{
         let receiver = $receiver;
-        let mut call = $crate::__support::enter($method, receiver, $arguments);
-        let $result = $body;
-        if let Some(call) = &mut call {
-            call.leave($outcome, $outputs);
+        if $crate::__support::is_idle(receiver) {
+            $body
+        } else {
+            let mut call = $crate::__support::enter($method, receiver, $arguments);
+            let $result = $body;
+            if let Some(call) = &mut call {
+                call.leave($outcome, $outputs);
+            }
+            $result
         }
-        $result
     }};
 }
 

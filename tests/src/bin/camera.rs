@@ -68,7 +68,7 @@ fn frames(context: &Context, runs: u64, size: u32, progress: Option<&String>) ->
 fn churn(context: &Context, runs: u64) -> Result<()> {
     let lasting = Accumulator::new(context)?;
     for _half in 0..2 {
-        for _ in 0..runs / 20 {
+        for round in 0..runs / 20 {
             (0..9).try_for_each(|_| lasting.run(1).map(drop))?;
             lasting.graph.compile()?;
             lasting.graph.inputs_tensor();
@@ -77,7 +77,11 @@ fn churn(context: &Context, runs: u64) -> Result<()> {
                 echo.graph.compile_to_binary()?;
                 echo.graph.run()
             };
-            thread::scope(|scope| scope.spawn(passing).join().unwrap())?;
+            // Threads are slow to start, so a long sweep has about 2000.
+            match round % runs.div_ceil(20_000) {
+                0 => thread::scope(|scope| scope.spawn(passing).join().unwrap())?,
+                _ => passing()?,
+            }
         }
         let heap = HEAP.allocated();
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
