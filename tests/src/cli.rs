@@ -24,6 +24,11 @@ pub fn vxtrace() -> Command {
     command(&*PATH)
 }
 
+/// Builds the example `quickstart` with tracing, and returns its path.
+pub fn quickstart() -> PathBuf {
+    build(&["-p=vx-backend", "--example=quickstart", "--features=trace"])
+}
+
 /// Runs `vxtrace` with these arguments.
 pub fn run(arguments: &[&dyn AsRef<OsStr>]) -> Ran {
     Ran::of(vxtrace().args(arguments))

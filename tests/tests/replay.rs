@@ -32,14 +32,7 @@ fn stock() -> Recording {
 
 #[test]
 fn the_quickstart_records_only_when_asked_and_always_the_same_text() {
-    let quickstart = cli::build(&[
-        "-p",
-        "vx-backend",
-        "--example",
-        "quickstart",
-        "--features",
-        "trace",
-    ]);
+    let quickstart = cli::quickstart();
     let folder = tempfile::tempdir().unwrap();
     let start = |variables: &[(&str, &str)]| {
         Ran::of(

@@ -49,7 +49,8 @@ fn replay_maps_the_logical_device_of_the_trace() {
     let folder = TempDir::new().unwrap();
     let recorder = Recorder::create(&folder).unwrap();
     let ran = recorder.scope(|| Sample::new(&Context::on("cpu0:2")?)?.run(0));
-    ran.and(Ok(recorder.finish().unwrap())).unwrap();
+    ran.unwrap();
+    recorder.finish().unwrap();
 
     let replay = |map: &str| {
         let mut command = without_sdk();

@@ -22,14 +22,7 @@ fn recorder(folder: &TempDir) -> Command {
 
 /// Records the quickstart with `recorder`, and returns what `replay` says.
 fn record_quickstart(folder: &TempDir, recorder: &mut Command) -> Ran {
-    let quickstart = cli::build(&[
-        "-p",
-        "vx-backend",
-        "--example",
-        "quickstart",
-        "--features",
-        "trace",
-    ]);
+    let quickstart = cli::quickstart();
     Ran::of(recorder.arg(quickstart))
         .exits(0)
         .says("with 3 runs");
