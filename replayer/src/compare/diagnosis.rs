@@ -135,13 +135,8 @@ impl<'a> Diagnosis<'a> {
     /// The results as they are with the faults left in: what follows one is computed on `cpu`.
     pub fn accumulated(&mut self) -> Result<Values> {
         let network = self.network;
-        let wrongs = self
-            .findings
-            .iter()
-            .filter_map(|found| found.failure.as_wrong());
-        let mut known: Values = wrongs
-            .map(|wrong| (wrong.tensor, wrong.found.clone()))
-            .collect();
+        let trials = self.findings.iter().map(|found| &self.trials[&found.part]);
+        let mut known: Values = trials.flat_map(|trial| trial.results.clone()).collect();
         let mut tainted: Part = known
             .keys()
             .filter_map(|&id| network.producer(id))

@@ -40,7 +40,10 @@ pub(crate) fn obstacle(case: &Case, network: &Network) -> Result<Option<String>>
     let error = network.error.clone().map(Error::from);
     let cause = match error.or_else(|| case.runs.first().and_then(attempt)) {
         _ if case.lacks_constants => "the trace holds only hashes of its constants".into(),
-        _ if case.runs.is_empty() => "the trace lacks its inputs".into(),
+        _ if case.runs.is_empty() => format!(
+            "the trace lacks the inputs of the run in line {}",
+            case.lost_runs[0]
+        ),
         _ if !case.uses_device() => "the application never compiled it".into(),
         Some(Error::Backend(error))
             if error.kind() == ErrorKind::Unsupported
@@ -71,8 +74,8 @@ impl<'a> Inquiry<'a> {
             if let Some(obstacle) = obstacle(case, network)? {
                 report.unchecked.push(obstacle);
                 runs.retain(|run| run.0 != place);
-            } else if case.lost_runs > 0 {
-                let (lost, name) = (count(case.lost_runs, "run"), &case.name);
+            } else if !case.lost_runs.is_empty() {
+                let (lost, name) = (count(case.lost_runs.len(), "run"), &case.name);
                 (report.unchecked).push(format!("{lost} of {name}: the trace lacks the inputs"));
             }
         }
@@ -263,8 +266,6 @@ impl<'a> Inquiry<'a> {
             if let Some((id, wrong)) = twins.differ(run, rest)? {
                 let mut fault = Fault::new(name, run.number, source, id, &Failure::Wrong(wrong));
                 fault.kind = kind;
-                // A model's operations were made by this program, and not by the application.
-                fault.source.take_if(|_| kind == FaultKind::Translation);
                 self.report.faults.push(fault);
                 return Ok(false);
             }
@@ -289,10 +290,20 @@ impl<'a> Inquiry<'a> {
             .as_ref()
             .map_or(PATIENCE, |_| Duration::MAX);
         let all = survey.play(&self.runs, &urgent, patience)?;
+        let (mut seen, mut copies) = (BTreeSet::new(), 0);
         for (place, played) in all.iter().enumerate() {
             let Some(played) = played else { continue };
-            self.diagnose(&survey, place, played)?;
-            self.note_gaps(place, played);
+            let kind = played
+                .trial
+                .failure
+                .as_ref()
+                .map(|failure| failure.kind().to_string());
+            if seen.insert((self.cases[place].fingerprint(), kind)) {
+                self.diagnose(&survey, place, played)?;
+                self.note_gaps(place, played);
+            } else {
+                copies += 1;
+            }
             let name = &self.cases[place].name;
             for problem in &mut self.report.recording.problems {
                 let is_alike =
@@ -301,6 +312,13 @@ impl<'a> Inquiry<'a> {
                     && played.trial.failure.as_ref().is_some_and(is_alike);
             }
         }
+        if copies > 0 {
+            let copies = count(copies, "more graph");
+            (self.report.unchecked).push(format!(
+                "the single operations of {copies}, each equal to an earlier one and doing as that does"
+            ));
+        }
+        self.report.unchecked.push("other chips and drivers".into());
         Ok(())
     }
 
@@ -397,8 +415,5 @@ impl<'a> Inquiry<'a> {
                 });
             }
         }
-        let chips = "other chips and drivers".to_owned();
-        unchecked.retain(|line| *line != chips);
-        unchecked.push(chips);
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod control;
+mod counterpart;
 pub(crate) mod deviation;
 pub(crate) mod diagnosis;
 pub(crate) mod inquiry;

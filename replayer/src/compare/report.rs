@@ -198,7 +198,8 @@ impl Fault {
         Self {
             op: node.name(),
             label: node.origin.label.clone(),
-            source: node.origin.source(),
+            // The line at which a model's loader creates every operation tells nothing.
+            source: (node.origin.source()).filter(|source| !source.file.contains("vx-tflite")),
             kind: failure.kind(),
             context: Context::Alone,
             with: Vec::new(),

@@ -69,6 +69,11 @@ impl<'a> Judge<'a> {
 
     /// The first of `found` that is no result of `part` on `feeds`.
     pub fn wrong(&mut self, part: &Part, feeds: &Values, found: &Values) -> Result<Option<Wrong>> {
+        Ok(self.all_wrong(part, feeds, found)?.into_iter().next())
+    }
+
+    /// All of them, in the order in which they are computed.
+    pub fn all_wrong(&mut self, part: &Part, feeds: &Values, found: &Values) -> Result<Vec<Wrong>> {
         let (network, tolerance) = (self.reference.network, self.tolerance);
         let expected = self.reference.run_part(part, feeds)?;
         let mut doubts = Vec::new();
@@ -111,19 +116,20 @@ impl<'a> Judge<'a> {
             }
             doubts.retain(|doubt| doubt.exceeded().is_some());
         }
-        let Some(doubt) = doubts.first() else {
-            return Ok(None);
-        };
-        let (tensor, allowed) = (doubt.tensor, doubt.exceeded().unwrap_or(doubt.own));
-        let (expected, found) = (expected[&tensor].clone(), found[&tensor].clone());
-        let difference = difference(network.spec(tensor), allowed, &expected, &found)?;
-        Ok(difference.map(|difference| Wrong {
-            tensor,
-            expected,
-            found,
-            allowed,
-            difference,
-        }))
+        let mut all = Vec::new();
+        for doubt in doubts {
+            let (tensor, allowed) = (doubt.tensor, doubt.exceeded().unwrap_or(doubt.own));
+            let (expected, found) = (expected[&tensor].clone(), found[&tensor].clone());
+            let difference = difference(network.spec(tensor), allowed, &expected, &found)?;
+            all.extend(difference.map(|difference| Wrong {
+                tensor,
+                expected,
+                found,
+                allowed,
+                difference,
+            }));
+        }
+        Ok(all)
     }
 }
 

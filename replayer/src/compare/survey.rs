@@ -1,5 +1,6 @@
 //! Runs whole graphs on the device as the application did: compiled once, and in its order.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::bench::{Bench, Mounted};
@@ -8,6 +9,9 @@ use super::network::Network;
 use super::rounding::Judge;
 use super::workload::{Case, Run, Usage};
 use crate::{Result, Tolerance};
+
+/// For how many runs of others a graph stays compiled after its last, since it may disturb them.
+const KEPT_TURNS: usize = 4;
 
 /// Graphs, and the device to run them on.
 pub(crate) struct Survey<'a> {
@@ -43,7 +47,14 @@ impl<'a> Survey<'a> {
         let mut graphs: Vec<_> = self.cases.iter().map(mount).collect();
         let mut judges: Vec<_> = (0..graphs.len()).map(|place| self.judge(place)).collect();
         let mut all: Vec<Option<Played>> = graphs.iter().map(|_| None).collect();
+        let last_turns = BTreeMap::from_iter((0..).zip(runs).map(|(turn, run)| (run.0, turn)));
         for (turn, &(place, run)) in runs.iter().enumerate() {
+            // An application that builds a graph for each frame frees them too.
+            if let Some(&(old, _)) = turn.checked_sub(KEPT_TURNS).map(|turn| &runs[turn])
+                && last_turns[&old] == turn - KEPT_TURNS
+            {
+                (graphs[old], judges[old]) = (mount(&self.cases[old]), self.judge(old));
+            }
             let is_urgent = |run: &Run| urgent.contains(&run.number);
             if let Some(played) = &all[place]
                 && (played.trial.failure.is_some()

@@ -1,17 +1,21 @@
 //! Two graphs that should compute the same, both on `cpu`: one from before `LayoutInference` and
 //! one from after it, or a model and what a delegate made of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use vx_backend::TensorAttribute;
 use vx_backend::model::{OperationId, TensorId};
-use vx_backend::{TensorAttribute, TensorSpec};
 
-use super::deviation::{distance, magnitude, stored};
+use super::counterpart::closest;
 use super::network::{Network, Part};
 use super::reference::Reference;
 use super::rounding::{Judge, Wrong};
 use super::workload::{Run, Values};
 use crate::{Error, Result};
+
+/// How many operators in a row must have results that the other graph lacks. One or two may just
+/// have been fused or split up.
+const LASTING: usize = 3;
 
 /// A graph, and one that was made from it.
 pub(super) struct Twins<'a> {
@@ -19,6 +23,7 @@ pub(super) struct Twins<'a> {
     made: Reference<'a>,
     /// Inputs and outputs of the source, each with the tensors that may stand for it.
     pairs: Vec<(TensorId, Vec<TensorId>)>,
+    has_looked_inside: bool,
 }
 
 impl<'a> Twins<'a> {
@@ -27,6 +32,7 @@ impl<'a> Twins<'a> {
         Self {
             source,
             made: Reference::new(made),
+            has_looked_inside: false,
             pairs: pairs.iter().map(|pair| (pair.0, vec![pair.1])).collect(),
         }
     }
@@ -74,6 +80,7 @@ impl<'a> Twins<'a> {
         Ok(Self {
             source,
             made: Reference::new(made),
+            has_looked_inside: false,
             pairs,
         })
     }
@@ -83,7 +90,7 @@ impl<'a> Twins<'a> {
         self.pairs.iter().any(|pair| pair.0 == id)
     }
 
-    /// The source's operation at which the two part in a run of the made graph, and the output that
+    /// The source's operation at which the two part in a run of the made graph, and a tensor that
     /// shows it. The source takes from `rest` what the run does not give it.
     pub fn differ(&mut self, run: &Run, rest: &Values) -> Result<Option<(OperationId, Wrong)>> {
         let (network, made) = (self.source.reference.network, self.made.run(&run.feeds)?);
@@ -95,68 +102,77 @@ impl<'a> Twins<'a> {
                 _ => feeds.remove(id),
             };
         }
+        let mut wrong_output = None;
         for (id, others) in &self.pairs {
             let values = others.iter().filter_map(|other| made.get(other));
-            let mut first = None;
+            let mut verdicts = Vec::new();
             for value in values.filter(|value| fits(*id, value.len())) {
                 let found = Values::from([(*id, value.clone())]);
-                let Some(wrong) = self.source.wrong(&network.whole(), &feeds, &found)? else {
-                    first = None;
-                    break;
-                };
-                first.get_or_insert(wrong);
+                verdicts.push(self.source.wrong(&network.whole(), &feeds, &found)?);
             }
-            if let Some(wrong) = first {
-                let results = self.source.reference.run(&feeds)?;
-                let parting = self.parting(&results, &made, wrong.tensor)?;
-                return Ok(parting.map(|operation| (operation, wrong)));
-            }
+            let all_wrong: Option<Vec<_>> = verdicts.into_iter().collect();
+            wrong_output = wrong_output.or(all_wrong.into_iter().flatten().next());
         }
-        Ok(None)
-    }
-
-    /// The first operation on the way to `output` after the last whose values the made graph has.
-    fn parting(
-        &self,
-        results: &Values,
-        made: &Values,
-        output: TensorId,
-    ) -> Result<Option<OperationId>> {
-        let network = self.source.reference.network;
-        let mut parted = Part::new();
-        let mut open = Vec::from_iter(network.producer(output));
-        let is_in_made = |id: TensorId| -> Result<bool> {
-            let own = sorted(network.spec(id), &results[&id])?;
-            let is_float = network.spec(id).data_type.is_float();
-            let slack = f64::from(is_float) * 1e-4 * magnitude(own.iter().copied());
-            for other in made
-                .iter()
-                .filter(|other| other.1.len() == results[&id].len())
-            {
-                let other = sorted(self.made.network.spec(*other.0), other.1)?;
-                if (own.iter().zip(other)).all(|(&own, other)| distance(own, other) <= slack) {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        };
-        while let Some(id) = open.pop() {
-            if !parted.insert(id) {
-                continue;
-            }
-            for input in network.variables(id).filter(|id| results.contains_key(id)) {
-                if !is_in_made(input)? {
-                    open.extend(network.producer(input));
-                }
-            }
+        // An output can hide a mistake, as a saturated `Softmax` does, so one run is looked into.
+        if wrong_output.is_none() && std::mem::replace(&mut self.has_looked_inside, true) {
+            return Ok(None);
         }
-        Ok(network.ordered(&parted).first().copied())
+        let mut found = Values::new();
+        for (id, value) in self.source.reference.run(&feeds)? {
+            let counterpart = closest(network.spec(id), &value, self.made.network, &made)?;
+            found.extend(counterpart.map(|counterpart| (id, counterpart)));
+        }
+        let wrongs = self.source.all_wrong(&network.whole(), &feeds, &found)?;
+        let mut wrongs = BTreeMap::from_iter(wrongs.into_iter().map(|wrong| (wrong.tensor, wrong)));
+        found.retain(|id, _| !wrongs.contains_key(id));
+        let inner = lasting(network, &found, &wrongs).and_then(|id| wrongs.remove(&id));
+        let start = inner.as_ref().or(wrong_output.as_ref());
+        let operation = start.and_then(|wrong| parting(network, &found, wrong.tensor));
+        Ok(operation.zip(wrong_output.or(inner)))
     }
 }
 
-/// A tensor's numbers in an order that its layout does not change.
-fn sorted(spec: &TensorSpec, bytes: &[u8]) -> Result<Vec<f64>> {
-    let mut numbers = stored(spec, bytes)?;
-    numbers.sort_unstable_by(f64::total_cmp);
-    Ok(numbers)
+/// The first wrong tensor that ends a path of them through [`LASTING`] operators.
+fn lasting(
+    network: &Network,
+    right: &Values,
+    wrongs: &BTreeMap<TensorId, Wrong>,
+) -> Option<TensorId> {
+    // For each tensor, the length of that path and the label of its last operator.
+    let mut paths = BTreeMap::<TensorId, (usize, Option<&String>)>::new();
+    for &id in &network.order {
+        let before = network
+            .variables(id)
+            .filter_map(|input| paths.get(&input).copied());
+        let (length, last) = before.max().unwrap_or_default();
+        let label = network.model[id].origin.label.as_ref();
+        for result in network
+            .results(id)
+            .filter(|result| !right.contains_key(result))
+        {
+            let path = match wrongs.contains_key(&result) && (label.is_none() || label != last) {
+                true => (length + 1, label),
+                false => (length, last),
+            };
+            if path.0 == LASTING {
+                return Some(result);
+            }
+            paths.insert(result, path);
+        }
+    }
+    None
+}
+
+/// The first operation on the way to `wrong` that follows the last results which are `right`.
+fn parting(network: &Network, right: &Values, wrong: TensorId) -> Option<OperationId> {
+    let (mut parted, mut open) = (Part::new(), Vec::from_iter(network.producer(wrong)));
+    while let Some(id) = open.pop() {
+        if parted.insert(id) {
+            let inputs = network
+                .variables(id)
+                .filter(|input| !right.contains_key(input));
+            open.extend(inputs.filter_map(|input| network.producer(input)));
+        }
+    }
+    network.ordered(&parted).first().copied()
 }

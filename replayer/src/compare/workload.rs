@@ -1,6 +1,7 @@
 //! A trace as graphs and runs that each stand alone, so that any of them can be run or dropped.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use vx_backend::TensorAttribute;
 use vx_backend::model::{Model, TensorId};
@@ -24,12 +25,12 @@ pub(crate) struct Case {
     pub runs: Vec<Run>,
     /// Whether the trace holds only a hash of some constant, which then reads as zeros.
     pub lacks_constants: bool,
-    /// How many runs are left out, because the trace lacks their inputs.
-    pub lost_runs: usize,
+    /// The lines of the runs that are left out, because the trace lacks their inputs.
+    pub lost_runs: Vec<u64>,
 }
 
 /// The furthest that the application took a graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Usage {
     Built,
     LaidOut,
@@ -66,8 +67,16 @@ impl Case {
             name: self.name.clone(),
             model,
             runs,
+            lost_runs: Vec::new(),
             ..*self
         }
+    }
+
+    /// A number that is the same for graphs that differ only in names.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.model.to_binary(), self.usage).hash(&mut hasher);
+        hasher.finish()
     }
 
     /// Whether the application gave it to the driver.
@@ -125,7 +134,7 @@ impl Reader {
                 usage,
                 runs: Vec::new(),
                 lacks_constants,
-                lost_runs: 0,
+                lost_runs: Vec::new(),
             },
             contents,
             written: Vec::new(),
@@ -159,13 +168,13 @@ impl Reader {
             StepKind::Read(_, None) => {}
             StepKind::Run => {
                 self.case.usage = Usage::Run;
-                self.run(*runs);
+                self.run(*runs, step.line);
                 *runs += 1;
             }
         }
     }
 
-    fn run(&mut self, number: usize) {
+    fn run(&mut self, number: usize, line: u64) {
         self.written.clear();
         let fed = self.network.fed();
         let known = fed.filter_map(|id| Some((id, self.contents.get(&id)?.clone())));
@@ -191,14 +200,14 @@ impl Reader {
                 feeds,
                 recorded: Values::new(),
             }),
-            None => self.case.lost_runs += 1,
+            None => self.case.lost_runs.push(line),
         }
     }
 
     fn finish(mut self) -> Case {
         if self.case.usage != Usage::Run {
             self.contents.retain(|_, bytes| bytes.is_some());
-            self.run(0);
+            self.run(0, 0);
         }
         self.case
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use askama::Template;
 use serde::Serialize;
 use vx_backend::device::Identity;
-use vx_backend::{DataType, TensorAttribute};
+use vx_backend::{TensorAttribute, TensorSpec};
 
 use super::proof::CHIP_VARIABLE;
 use super::scrub::{STATEMENT, without_paths};
@@ -19,6 +19,7 @@ use crate::compare::network::Network;
 use crate::compare::report::details;
 use crate::compare::workload::{Case, Usage};
 use crate::compare::{FaultKind, Mismatch, Name};
+use crate::show::words::{declaration, role};
 use crate::text::{count, device, printable};
 
 /// How many expected and actual values a report shows.
@@ -125,10 +126,6 @@ impl Report {
     ) -> Result<Self> {
         let operations = search.best.iter().flat_map(|case| &case.model.operations);
         let failure = search.evidence.as_ref().zip(search.identity());
-        let listings = search
-            .best
-            .iter()
-            .map(|case| Network::new(&case.model).model.to_string());
         Ok(Self {
             folder: folder.display().to_string(),
             before,
@@ -142,7 +139,7 @@ impl Report {
             tests: search.tests(),
             stopped: None,
             earlier: None,
-            listing: listings.collect(),
+            listing: search.best.iter().map(listing).collect::<Result<_>>()?,
         })
     }
 
@@ -170,10 +167,7 @@ impl Failing {
         let (mismatch, message) = details(&evidence.model, &evidence.failure);
         let mut values = Vec::new();
         if let Some((wrong, spec)) = evidence.wrong() {
-            let spell = |number: f64| match spec.data_type {
-                DataType::Float16 | DataType::Float32 => format!("{:?}", number as f32),
-                _ => number.to_string(),
-            };
+            let spell = |number| spell(spec, number);
             let pairs = stored(spec, &wrong.expected)?
                 .into_iter()
                 .zip(stored(spec, &wrong.found)?);
@@ -194,6 +188,47 @@ impl Failing {
             identity,
             values,
         })
+    }
+}
+
+/// A graph's tensors with the start of their data in its last run, and its operations.
+fn listing(case: &Case) -> Result<String> {
+    let (model, mut lines) = (Network::new(&case.model).model, Vec::new());
+    for (id, tensor) in model.each_tensor().filter(|each| !each.1.placeholder) {
+        lines.push(format!(
+            "{}: {} {}",
+            tensor.name(),
+            role(tensor),
+            declaration(tensor)
+        ));
+        let fed = case
+            .runs
+            .last()
+            .and_then(|run| Some(&run.feeds.get(&id)?[..]));
+        if let Some(bytes) = fed.or(tensor.data.as_ref().map(|data| &data[..])) {
+            let numbers = stored(&tensor.spec, bytes)?;
+            let shown = numbers
+                .iter()
+                .take(VALUES_SHOWN)
+                .map(|&number| spell(&tensor.spec, number));
+            let more = (numbers.len() > VALUES_SHOWN).then(|| "...".to_owned());
+            lines.push(format!(
+                "    {}",
+                Vec::from_iter(shown.chain(more)).join(" ")
+            ));
+        }
+    }
+    // The model lists its tensors first, and without their scales.
+    let text = model.to_string();
+    let tensors = model.tensors.iter().filter(|tensor| !tensor.placeholder);
+    lines.extend(text.lines().skip(tensors.count()).map(str::to_owned));
+    Ok(lines.join("\n") + "\n")
+}
+
+fn spell(spec: &TensorSpec, number: f64) -> String {
+    match spec.data_type.is_float() {
+        true => format!("{:?}", number as f32),
+        false => number.to_string(),
     }
 }
 

@@ -42,7 +42,8 @@ fn text_from_a_trace_stays_text() {
     let recording = Recorded::around(
         |builder, input| {
             let result = builder.apply(ops::Abs, &[input])?;
-            result.set_label("</script><img src=x>");
+            let operation = builder.graph.operations().pop().unwrap();
+            operation.set_label("</script><img src=x>");
             Ok(result)
         },
         1,

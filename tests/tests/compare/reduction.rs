@@ -136,7 +136,8 @@ fn it_does_not_stumble_on_another_failure() {
             _ => None,
         }
     });
-    let report = reduce(&Recorded::plain(), &device, false).unwrap();
+    let recorded = Recorded::plain();
+    let report = reduce(&recorded, &device, false).unwrap();
     assert!(
         names(&report).contains(&"Add_0") && report.after.operations == 2,
         "{report}"
