@@ -44,6 +44,9 @@ impl Diff {
             is_of_folders,
             cases,
         };
+        for path in paths {
+            path.metadata().map_err(Error::io(path))?;
+        }
         if paths
             .iter()
             .any(|path| !path.is_dir() || Trace::is_in(path))

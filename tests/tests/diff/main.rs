@@ -7,6 +7,8 @@ mod golden;
 mod page;
 mod property;
 mod show;
+mod tiny;
+mod values;
 
 use vxtrace::Diff;
 use vxtrace::diff::Report;

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use vxtrace_tracer::{Form, Trace};
 
 use super::graphs::{Pair, Pairing};
+use super::network::{Network, Node};
 use super::recording::Recording;
 use super::{Compared, Diff, Finding, Kind, Report, SIDES};
 use crate::program::GraphId;
@@ -204,6 +205,14 @@ impl<'a> Explainer<'a> {
             });
         self.report
     }
+}
+
+/// The blame of a node, and of those just before it.
+fn inherited(network: &Network, blame: &[Option<Blame>], node: Node) -> Option<Blame> {
+    let before = network.before.of(node).iter();
+    before
+        .map(|link| blame[link.node()])
+        .fold(blame[node], earlier)
 }
 
 /// The blame that shows first.

@@ -7,7 +7,7 @@ use vx_backend::TensorAttribute;
 use vx_backend::model::{Plan, TensorId};
 
 use super::words::{finding, graph_finding, list, name, unsaid_kind};
-use super::{Blame, Explainer, FindingId, earlier, values};
+use super::{Blame, Explainer, FindingId, earlier, inherited, values};
 use crate::diff::Kind;
 use crate::diff::edits::{Changed, Operand, Rewrite};
 use crate::diff::fields::Change;
@@ -52,12 +52,7 @@ impl Explainer<'_> {
         let mut changed = edits.changed.iter().peekable();
         let mut rescaled = FxHashMap::default();
         for &node in &network.order {
-            let inherited = network
-                .before
-                .of(node)
-                .iter()
-                .map(|link| blame[link.node()]);
-            blame[node] = inherited.fold(blame[node], earlier);
+            blame[node] = inherited(network, &blame, node);
             let mut own = Vec::new();
             for &place in rewrites_at.get(&node).into_iter().flatten() {
                 own.push(

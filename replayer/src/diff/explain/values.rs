@@ -4,7 +4,7 @@ use vx_backend::model::{TensorId, TensorNode};
 use vx_backend::{TensorAttribute, TensorSpec};
 
 use super::words::finding;
-use super::{Blame, Explainer, FindingId, earlier};
+use super::{Blame, Explainer, FindingId, earlier, inherited};
 use crate::diff::content::Content;
 use crate::diff::graphs::Pair;
 use crate::diff::network::Node;
@@ -120,12 +120,7 @@ impl Explainer<'_> {
             );
         }
         for &node in &network.order {
-            let inherited = network
-                .before
-                .of(node)
-                .iter()
-                .map(|link| blame[link.node()]);
-            blame[node] = inherited.fold(blame[node], earlier);
+            blame[node] = inherited(network, blame, node);
         }
         for (sides, tensors) in &used {
             self.schedule(
