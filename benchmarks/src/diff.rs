@@ -11,12 +11,15 @@ use vxtrace_tests::sample::{Recording, Sample};
 
 use crate::setting::Setting;
 use crate::table;
-use crate::timing::race;
+use crate::timing::{process, race};
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 const CALLS: u64 = 1_000_000;
 /// The most heap, in KiB, for the long traces. With more the command fails.
 const HEAP: &str = "250000";
+
+/// The seed of each run's frame.
+type Seeds = fn(u64) -> u64;
 
 pub fn run(setting: &Setting) -> Result<()> {
     table::head(&[
@@ -55,7 +58,7 @@ pub fn run(setting: &Setting) -> Result<()> {
         "ratio",
     ]);
     let original = frames(|seed| seed);
-    let cases: [(_, fn(u64) -> u64); 2] = [
+    let cases: [(_, Seeds); 2] = [
         (
             "one other frame",
             |seed| if seed == 300_000 { 0 } else { seed },
@@ -66,11 +69,7 @@ pub fn run(setting: &Setting) -> Result<()> {
         let recordings = [&original, &frames(seed)];
         let files = recordings
             .map(|each| ["trace_log.cc", "trace_bin.bin"].map(|file| each.trace.join(file)));
-        let mut hash = || {
-            let start = Instant::now();
-            Ran::of(command("sha256sum").args(files.as_flattened())).exits(0);
-            Ok(start.elapsed().as_secs_f64())
-        };
+        let mut hash = || process(command("sha256sum").args(files.as_flattened()));
         let [own, baseline] = race(
             Duration::from_secs(2),
             [&mut || diff(recordings, 1, HEAP), &mut hash],
@@ -106,7 +105,7 @@ fn diff(recordings: [&Recording; 2], findings: usize, heap: &str) -> Result<f64>
     Ok(seconds)
 }
 
-fn frames(seed_of: fn(u64) -> u64) -> Recording {
+fn frames(seed_of: Seeds) -> Recording {
     Recording::of(|context| {
         let sample = Sample::new(context)?;
         (0..CALLS / 3).try_for_each(|run| sample.run(seed_of(run)).map(drop))

@@ -76,10 +76,10 @@ impl Arguments {
             Some(Form::Dot) => graphs.dot(&program, out),
             None => Ok(()),
         })?;
-        let problems = self
-            .check
-            .then(|| graphs.check(&program))
-            .unwrap_or_default();
+        if !self.check {
+            return Ok(Verdict::Fine);
+        }
+        let problems = graphs.check(&program);
         (problems.iter()).for_each(|problem| terminal::remark(format_args!("problem: {problem}")));
         Ok(Verdict::fine_if(problems.is_empty()))
     }

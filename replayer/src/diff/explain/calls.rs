@@ -109,9 +109,10 @@ impl Explainer<'_> {
         for (number, ((graph, side, _), (failure, times))) in extra.into_iter().enumerate() {
             let method = failure.call.method.cpp;
             let verb = ["no longer fails", "now fails"][side];
-            let times = (times > 1)
-                .then(|| format!(", {times} times"))
-                .unwrap_or_default();
+            let times = match times {
+                1 => String::new(),
+                _ => format!(", {times} times"),
+            };
             let mut finding = Finding::new(
                 Kind::Failure,
                 method,
