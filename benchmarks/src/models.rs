@@ -120,9 +120,10 @@ impl LiteRt {
     fn turn(&mut self) -> Result<f64> {
         std::thread::sleep(PAUSE);
         let mut answer = String::new();
-        writeln!(self.child.stdin.as_ref().context("no pipe")?, "{TURN}")?;
-        self.answers.read_line(&mut answer)?;
-        (answer.trim().parse())
+        let mut questions = self.child.stdin.as_ref().context("no pipe")?;
+        let asked =
+            writeln!(questions, "{TURN}").and_then(|()| self.answers.read_line(&mut answer));
+        (asked.ok().and_then(|_| answer.trim().parse().ok()))
             .context("benchmarks/litert.py failed; it needs `pip install ai-edge-litert`")
     }
 }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use vx_backend::DataType::{Float32, Uint8};
+use vx_backend::DataType::{Float16, Float32, Int16, Uint8};
 use vx_backend::device::{Device, cpu::Cpu};
 use vx_backend::model::TensorId;
 use vx_backend::ops;
@@ -21,13 +21,16 @@ const SIZES: [[usize; 3]; 2] = [[8, 8, 8], [64, 64, 64]];
 pub fn run(setting: &Setting) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     let columns = [Float32, Uint8].map(|data_type| SIZES.map(|size| workloads(data_type, size)));
-    let columns = columns.as_flattened();
+    let wide = [Float16, Int16].map(|data_type| workloads(data_type, SIZES[1]));
+    let columns = [columns.as_flattened(), &wide].concat();
     table::head(&[
         "operation",
         "float32, small",
         "float32, large",
         "uint8, small",
         "uint8, large",
+        "float16, large",
+        "int16, large",
     ]);
     for (number, workload) in columns[0].iter().enumerate() {
         let name = format!("{} {}", workload.op.kind(), workload.variant);

@@ -125,6 +125,11 @@ fn harden(model: &mut Model, rng: &mut Rng) {
                 let ends = &[0, 255, 128, 127][rng.usize(..4)..];
                 bytes.fill_with(|| pick(rng, &ends[..ends.len().min(2)]));
             }
+            (Int16, 0) => {
+                let ends = &[i16::MIN, i16::MAX, 0x7f80, -0x7f81][rng.usize(..4)..];
+                bytemuck::cast_slice_mut(&mut bytes)
+                    .fill_with(|| pick(rng, &ends[..ends.len().min(2)]));
+            }
             _ => {}
         }
         tensor.data = Some(Arc::new(bytes));
@@ -184,13 +189,21 @@ fn product(
     shapes: [&[usize]; 2],
     channels: usize,
 ) -> Model {
-    let data_type = pick(rng, &[Float32, Uint8, Int8]);
-    let [input, mut weights] = shapes.map(|shape| operand(rng, data_type, shape));
+    let data_type = pick(rng, &[Float32, Float32, Uint8, Uint8, Int8, Int8, Int16]);
+    let weight_type = if data_type == Int16 {
+        pick(rng, &[Int8, Int16])
+    } else {
+        data_type
+    };
+    let (input, mut weights) = (
+        operand(rng, data_type, shapes[0]),
+        operand(rng, weight_type, shapes[1]),
+    );
     let axis = shapes[1]
         .iter()
         .rposition(|&size| size == channels)
         .unwrap();
-    if data_type == Int8 && rng.bool() {
+    if weight_type == Int8 && rng.bool() {
         let scales = (0..channels).map(|_| 0.2 * rng.f32() + 1e-6).collect();
         weights.spec.quantization = Quantization::per_channel(axis as i32, scales);
     }
@@ -208,8 +221,14 @@ fn product(
     workload
         .inputs
         .truncate(workload.op.signature().inputs.len());
-    workload.outputs = vec![operand(rng, data_type, &[]).spec];
+    let output_type = if rng.u8(..8) == 0 {
+        pick(rng, &[Float32, Int16, Int32])
+    } else {
+        data_type
+    };
+    workload.outputs = vec![operand(rng, output_type, &[]).spec];
     for scale in &mut workload.outputs[0].quantization.scales {
+        *scale *= if weight_type == Int16 { 256.0 } else { 1.0 };
         *scale *= pick(rng, &[1.0 / 4096.0, 1.0, 32.0, 128.0, reach as f32 / 512.0]);
     }
     let mut model = workload.model(rng).unwrap();

@@ -83,7 +83,7 @@ impl Rescale {
     }
 
     /// The real value that `output` is to store for this sum.
-    pub(super) fn result(&self, sum: i128, output: &TensorInfo) -> f64 {
+    pub fn result(&self, sum: i128, output: &TensorInfo) -> f64 {
         let sum = sum.saturating_add(self.bias.into());
         let has_one_step = !output.data_type.is_float() && !output.quantization.is_per_channel();
         match has_one_step && self.multiplier.is_finite() {

@@ -1,4 +1,4 @@
-//! Convolutions and matrix products, in floats and in 8-bit integers.
+//! Convolutions and matrix products, in floats and in integers.
 //!
 //! All are the product of a left matrix, whose words are repeated across a vector, and a right
 //! one, whose columns lie along the vector: so sums run side by side, each in the plain kernel's
@@ -6,6 +6,7 @@
 //! other way round. Only [`depthwise`] has no use for matrices.
 
 mod depthwise;
+mod digits;
 mod filter;
 mod numbers;
 mod planes;
@@ -15,7 +16,7 @@ mod staging;
 mod tile;
 
 use self::depthwise::Depthwise;
-use self::numbers::{Format, Numbers};
+use self::numbers::Numbers;
 use super::{Helper, Kernel, Site};
 use crate::DataType;
 use crate::kernel::{Input, Output, Strided, TensorInfo, Window};
@@ -50,17 +51,19 @@ fn prepare(site: &Site) -> Option<Kernel> {
     let convolution = convolving
         .convolution(&site.step.inputs, &site.output().shape)
         .ok()?;
-    let numbers = Numbers::new(site, &convolution)?;
-    let is_float = numbers.format == Format::Floats;
-    let has_rows = convolution.output.strides[3] == 1 || site.op.kind() == "Matmul";
-    let mut method: Box<dyn Method> =
-        match has_rows && is_pointwise(&convolution) && convolution.groups() == 1 {
-            true => Box::new(rows::Rows::new(convolution, numbers, site.tuning)),
-            false if Depthwise::suits(&convolution) => {
-                Box::new(Depthwise::new(convolution, numbers, site.tuning))
-            }
-            false => Box::new(planes::Planes::new(convolution, numbers, site.tuning)?),
-        };
+    let bias = match site.step.inputs.get(2) {
+        Some(_) => Some(site.constants.get(2)?),
+        None => None,
+    };
+    let is_float = !convolution.is_exact(site.input(0), site.input(1));
+    let numbers = match is_float {
+        true => Some(Numbers::floats(&convolution, bias)),
+        false => Numbers::bytes(site, &convolution, bias),
+    };
+    let Some(numbers) = numbers else {
+        return digits::prepare(site, &convolution, bias);
+    };
+    let mut method = method(site, convolution, numbers)?;
     let constant = site.constants.get(1);
     if constant
         .is_some_and(|weights| !as_factors(weights, is_float, |bytes| method.set_weights(bytes)))
@@ -77,6 +80,19 @@ fn prepare(site: &Site) -> Option<Kernel> {
         });
         true
     })))
+}
+
+fn method(site: &Site, convolution: Convolution, numbers: Numbers) -> Option<Box<dyn Method>> {
+    let has_rows = convolution.output.strides[3] == 1 || site.op.kind() == "Matmul";
+    Some(
+        if has_rows && is_pointwise(&convolution) && convolution.groups() == 1 {
+            Box::new(rows::Rows::new(convolution, numbers, site.tuning))
+        } else if Depthwise::suits(&convolution) {
+            Box::new(Depthwise::new(convolution, numbers, site.tuning))
+        } else {
+            Box::new(planes::Planes::new(convolution, numbers, site.tuning)?)
+        },
+    )
 }
 
 /// Lends the bytes that are multiplied: those of `f32`s if the sums are floats.
@@ -112,4 +128,9 @@ fn is_pointwise(convolution: &Convolution) -> bool {
 /// The number of positions in a view of an input or an output, or of taps in one of weights.
 fn positions(view: &Strided) -> usize {
     view.shape[..3].iter().product()
+}
+
+/// The number of products in a sum.
+fn depth(convolution: &Convolution) -> usize {
+    positions(&convolution.weights) * convolution.group_inputs()
 }

@@ -9,9 +9,9 @@ use std::ops::Range;
 use fearless_simd::{dispatch, prelude::*};
 
 use super::super::vector::{WIDEST, has_byte_dot};
-use super::super::{Site, Tuning, Unsigned};
-use super::positions;
-use crate::kernel::TensorInfo;
+use super::super::{Site, Unsigned};
+use super::depth;
+use crate::kernel::Input;
 use crate::ops::{Convolution, Rescale, float_bias};
 
 /// What a word holds.
@@ -61,43 +61,26 @@ impl Format {
 }
 
 impl Numbers {
-    pub fn new(site: &Site, convolution: &Convolution) -> Option<Self> {
-        let bias = match site.step.inputs.get(2) {
-            Some(_) => Some(site.constants.get(2)?),
-            None => None,
-        };
-        let infos = [site.input(0), site.input(1), site.output()];
-        let channels = convolution.outputs();
-        let depth = positions(&convolution.weights) * convolution.group_inputs();
-        let mut numbers = match convolution.is_exact(infos[0], infos[1]) {
-            true => Self::integers(
-                site.tuning,
-                infos,
-                &Rescale::each(infos, bias, channels),
-                depth,
-            )?,
-            false => Self {
-                format: Format::Floats,
-                input: Unsigned::default(),
-                weights: Unsigned::default(),
-                output: Unsigned::default(),
-                bias: bytemuck::cast_vec(float_bias(bias, channels)),
-                multipliers: Vec::new(),
-                narrow: 0..0,
-                depth,
-            },
-        };
-        numbers.bias.resize(channels + WIDEST, 0);
-        numbers.multipliers.resize(channels + WIDEST, 0.0);
-        Some(numbers)
+    pub fn floats(convolution: &Convolution, bias: Option<&Input>) -> Self {
+        Self {
+            format: Format::Floats,
+            input: Unsigned::default(),
+            weights: Unsigned::default(),
+            output: Unsigned::default(),
+            bias: padded(bytemuck::cast_vec(float_bias(bias, convolution.outputs()))),
+            multipliers: padded(vec![0.0; convolution.outputs()]),
+            narrow: 0..0,
+            depth: depth(convolution),
+        }
     }
 
-    fn integers(
-        tuning: Tuning,
-        infos: [&TensorInfo; 3],
-        rescales: &[Rescale],
-        depth: usize,
-    ) -> Option<Self> {
+    /// Returns `None` unless all operands are bytes, and every sum fits in 32 bits.
+    pub fn bytes(site: &Site, convolution: &Convolution, bias: Option<&Input>) -> Option<Self> {
+        let (infos, depth) = (
+            [site.input(0), site.input(1), site.output()],
+            depth(convolution),
+        );
+        let rescales = Rescale::each(infos, bias, convolution.outputs());
         let [input, weights, output] = [
             Unsigned::of(infos[0])?,
             Unsigned::of(infos[1])?,
@@ -124,7 +107,7 @@ impl Numbers {
             0f32
         };
         let greatest = (3 << 22) as f32 / (largest_sum + 2) as f32 * 0.99;
-        let has_byte_dot = dispatch!(tuning.level, simd => has_byte_dot(simd));
+        let has_byte_dot = dispatch!(site.tuning.level, simd => has_byte_dot(simd));
         Some(Self {
             format: if has_byte_dot {
                 Format::Quads
@@ -134,8 +117,8 @@ impl Numbers {
             input,
             weights,
             output,
-            bias: rescales.iter().map(|rescale| rescale.bias as i32).collect(),
-            multipliers,
+            bias: padded(rescales.iter().map(|rescale| rescale.bias as i32).collect()),
+            multipliers: padded(multipliers),
             narrow: least.to_bits()..greatest.to_bits(),
             depth,
         })
@@ -200,4 +183,9 @@ impl Numbers {
         let centres = i32::from(centre).wrapping_mul(factors.len() as i32);
         factors.iter().fold(0, add).wrapping_sub(centres)
     }
+}
+
+fn padded<T: Clone + Default>(mut channels: Vec<T>) -> Vec<T> {
+    channels.resize(channels.len() + WIDEST, T::default());
+    channels
 }

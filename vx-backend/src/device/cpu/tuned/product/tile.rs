@@ -121,10 +121,16 @@ impl<S: Simd> Stripe<'_, S> {
         // As many rows as the registers hold: 32 of them, or 16, of which integers need one more.
         let done = if S::u8s::LEN == WIDEST || cfg!(target_arch = "aarch64") {
             self.tiles::<FLOAT, 4, V>(simd, terms, rows, 0)
-        } else if FLOAT || V < VECTORS {
-            self.tiles::<FLOAT, 3, V>(simd, terms, rows, 0)
         } else {
-            self.tiles::<FLOAT, 2, V>(simd, terms, rows, 0)
+            // A row by itself waits for its sums, so four that are left go in pairs.
+            let end = rows
+                .len()
+                .saturating_sub(if rows.len() % 3 == 1 { 4 } else { 0 });
+            let done = match FLOAT || V < VECTORS {
+                true => self.tiles::<FLOAT, 3, V>(simd, terms, &mut rows[..end], 0),
+                false => 0,
+            };
+            self.tiles::<FLOAT, 2, V>(simd, terms, rows, done)
         };
         self.tiles::<FLOAT, 1, V>(simd, terms, rows, done);
     }
