@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -47,9 +48,14 @@ impl Trace {
     /// Opens a folder, a `trace_bin.bin` or a `trace_log.cc`, with the other file beside it.
     pub fn open(path: impl AsRef<Path>, api: Api) -> Result<Self, Error> {
         let (text_path, binary_path) = locate(path.as_ref())?;
-        // In this order a flight recorder, which replaces both files, cannot come between them.
-        let (text, data) = (open_if_there(&text_path)?, open_if_there(&binary_path)?);
-        let is_live = data.as_ref().is_some_and(is_being_written);
+        let data = open_if_there(&binary_path)?;
+        let is_held = data.as_ref().is_some_and(is_being_written);
+        let text = open_if_there(&text_path)?;
+        // A flight recorder lets go of a binary once it has replaced both files.
+        let is_live = is_held
+            || data
+                .as_ref()
+                .is_some_and(|data| is_replaced(data, &binary_path));
         let bytes = data.as_ref().map(load).transpose();
         let bytes = bytes.map_err(Error::io(&binary_path))?;
         let ours = bytes.clone().filter(|bytes| Binary::recognizes(bytes));
@@ -241,6 +247,12 @@ impl fmt::Display for Statement {
     }
 }
 
+/// Whether `path` has come to name another file than this.
+fn is_replaced(file: &File, path: &Path) -> bool {
+    let number = |metadata: std::fs::Metadata| metadata.ino();
+    file.metadata().map(number).ok() != path.metadata().map(number).ok()
+}
+
 fn open_if_there(path: &Path) -> Result<Option<File>, Error> {
     match File::open(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -263,11 +275,14 @@ fn locate(path: &Path) -> Result<(PathBuf, PathBuf), Error> {
             .iter()
             .map(|name| path.join(name))
             .find(|file| file.is_file());
-        return locate(&found.ok_or(Error::NotATrace {
-            path: path.to_owned(),
-            reason,
-        })?);
+        let path = path.to_owned();
+        return Ok(pair_of(&found.ok_or(Error::NotATrace { path, reason })?));
     }
+    Ok(pair_of(path))
+}
+
+/// The paths of the text and of the binary, given one of them.
+fn pair_of(path: &Path) -> (PathBuf, PathBuf) {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let beside = |names: &[String]| {
         let paths = || names.iter().map(|name| path.with_file_name(name));
@@ -277,20 +292,20 @@ fn locate(path: &Path) -> Result<(PathBuf, PathBuf), Error> {
             .unwrap_or_default()
     };
     match name.strip_suffix(".bin") {
-        Some(stem) => Ok((
+        Some(stem) => (
             beside(&[stem.replace("trace_bin", "trace_log") + ".cc"]),
             path.to_owned(),
-        )),
+        ),
         None => {
             let twin = Path::new(&name.replace("trace_log", "trace_bin")).with_extension("bin");
-            Ok((
+            (
                 path.to_owned(),
                 beside(&[
                     twin.display().to_string(),
                     BINARY_NAME.into(),
                     "trace_bin.rpl.bin".into(),
                 ]),
-            ))
+            )
         }
     }
 }

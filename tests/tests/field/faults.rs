@@ -137,14 +137,16 @@ fn a_trace_can_be_read_while_it_is_written() {
         let mut command = bench.camera("frames 1500 300", variables);
         let mut child = command.stdout(Stdio::null()).spawn().unwrap();
         let mut reached = 0;
-        while child.try_wait().unwrap().is_none() {
-            if bench.path("t/trace_bin.bin").exists() {
+        while reached < 1500 {
+            let has_ended = child.try_wait().unwrap().is_some();
+            if has_ended || bench.path("t/trace_bin.bin").exists() {
                 let (info, _) = replayed(&bench.path("t"));
                 assert!(info.earlier_runs + info.runs >= reached);
                 reached = info.earlier_runs + info.runs;
+                assert!(!has_ended || reached == 1500);
             }
         }
-        assert!(reached > 0 && child.wait().unwrap().success());
+        assert!(child.wait().unwrap().success());
     }
 }
 
