@@ -41,6 +41,18 @@ pub(super) fn closest(
     best.map(|(_, numbers)| store(spec, &numbers)).transpose()
 }
 
+/// The `bytes` of a tensor like `other`, with the axes of `spec`. Axes of one size keep their order,
+/// so that an image in `WHCN` becomes one in `CWHN`.
+pub(super) fn turned(spec: &TensorSpec, other: &TensorSpec, bytes: &Bytes) -> Result<Bytes> {
+    let (shape, other_shape) = (TensorInfo::from(spec).shape, TensorInfo::from(other).shape);
+    match strides(&shape, &other_shape).first() {
+        Some(strides) if shape != other_shape => {
+            store(spec, &gather(&stored(other, bytes)?, &shape, strides))
+        }
+        _ => Ok(bytes.clone()),
+    }
+}
+
 /// Each way to find the axes of `shape` among those of `other`, as their strides there.
 fn strides(shape: &[usize], other: &[usize]) -> Vec<Vec<usize>> {
     /// Five axes of one size have this many orders.

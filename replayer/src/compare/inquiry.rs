@@ -381,7 +381,7 @@ impl<'a> Inquiry<'a> {
             });
         }
         for Artifact { part, failure, .. } in &diagnosis.artifacts {
-            let (names, kind) = (names(part).join(" with "), failure.kind());
+            let (names, kind) = (names(part).join(" + "), failure.kind());
             (self.report.artifacts).push(format!(
                 "{names} fails when cut out ({kind}), and is right in its place: no fault here."
             ));

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vx_backend::TensorAttribute;
 use vx_backend::model::{OperationId, TensorId};
+use vxtrace_tracer::Bytes;
 
-use super::counterpart::closest;
+use super::counterpart::{closest, turned};
 use super::network::{Network, Part};
 use super::reference::Reference;
 use super::rounding::{Judge, Wrong};
@@ -23,6 +24,8 @@ pub(super) struct Twins<'a> {
     made: Reference<'a>,
     /// Inputs and outputs of the source, each with the tensors that may stand for it.
     pairs: Vec<(TensorId, Vec<TensorId>)>,
+    /// Whether a pair can have its axes in different orders.
+    turns_axes: bool,
     has_looked_inside: bool,
 }
 
@@ -32,6 +35,7 @@ impl<'a> Twins<'a> {
         Self {
             source,
             made: Reference::new(made),
+            turns_axes: false,
             has_looked_inside: false,
             pairs: pairs.iter().map(|pair| (pair.0, vec![pair.1])).collect(),
         }
@@ -80,6 +84,7 @@ impl<'a> Twins<'a> {
         Ok(Self {
             source,
             made: Reference::new(made),
+            turns_axes: true,
             has_looked_inside: false,
             pairs,
         })
@@ -95,20 +100,32 @@ impl<'a> Twins<'a> {
     pub fn differ(&mut self, run: &Run, rest: &Values) -> Result<Option<(OperationId, Wrong)>> {
         let (network, made) = (self.source.reference.network, self.made.run(&run.feeds)?);
         let mut feeds = rest.clone();
-        let fits = |id: TensorId, size: usize| network.spec(id).byte_size() == size as u64;
+        let (other_network, turns_axes) = (self.made.network, self.turns_axes);
+        let as_own = |id: TensorId, other: &TensorId, values: &Values| {
+            let (spec, like) = (network.spec(id), other_network.spec(*other));
+            let value = values
+                .get(other)
+                .filter(|_| spec.byte_size() == like.byte_size());
+            let turn = |value: &Bytes| match turns_axes {
+                true => turned(spec, like, value),
+                false => Ok(value.clone()),
+            };
+            value.map(turn).transpose()
+        };
         for (id, others) in &self.pairs {
-            match run.feeds.get(&others[0]) {
-                Some(value) if fits(*id, value.len()) => feeds.insert(*id, value.clone()),
-                _ => feeds.remove(id),
+            match as_own(*id, &others[0], &run.feeds)? {
+                Some(value) => feeds.insert(*id, value),
+                None => feeds.remove(id),
             };
         }
         let mut wrong_output = None;
         for (id, others) in &self.pairs {
-            let values = others.iter().filter_map(|other| made.get(other));
             let mut verdicts = Vec::new();
-            for value in values.filter(|value| fits(*id, value.len())) {
-                let found = Values::from([(*id, value.clone())]);
-                verdicts.push(self.source.wrong(&network.whole(), &feeds, &found)?);
+            for other in others {
+                if let Some(value) = as_own(*id, other, &made)? {
+                    let found = Values::from([(*id, value)]);
+                    verdicts.push(self.source.wrong(&network.whole(), &feeds, &found)?);
+                }
             }
             let all_wrong: Option<Vec<_>> = verdicts.into_iter().collect();
             wrong_output = wrong_output.or(all_wrong.into_iter().flatten().next());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use vx_backend::DataType::Float32;
+use vx_backend::{TensorAttribute, TensorSpec, ops};
 use vxtrace::compare::{FaultKind, Target};
 use vxtrace::run::{Model, record};
 use vxtrace::{Compare, Reduce};
@@ -13,6 +14,7 @@ use vxtrace_tests::tflite::Field::{Byte, Int};
 use vxtrace_tests::tflite::{Code, Subgraph, Tensor};
 
 use crate::faulty::{Effect, compare, with_effects};
+use crate::network::Recorded;
 
 const CONV_2D: Code = (3, 1);
 const PAD: Code = (34, 22);
@@ -108,4 +110,58 @@ fn a_wrong_translation_is_traced_to_its_operator() {
         error.contains("graph_0 has no output like the model's"),
         "{error}"
     );
+}
+
+#[test]
+fn a_trace_in_another_layout_is_matched_and_looked_into() {
+    const NEG: Code = (59, 42);
+    const LOGISTIC: Code = (14, 0);
+    // Its results are all zeros, which hides any mistake before it.
+    const FLOOR: Code = (8, 0);
+    let (mut graph, float) = (Subgraph::default(), || Tensor::new(Float32, &[]));
+    let input = graph.input(Tensor::new(Float32, &[1, 4, 4, 3]));
+    let apply = |x, code| graph.apply(code, &[x], float(), &[]);
+    let output = [TANH, TANH, NEG, LOGISTIC, FLOOR]
+        .into_iter()
+        .fold(input, apply);
+    graph.outputs = vec![output];
+    let model = Arc::new(Model::from_bytes(&graph.to_bytes()).unwrap());
+    let faults = |second: vx_backend::Op| {
+        let recorded = Recorded::of(|context| {
+            let graph = context.create_graph();
+            let spec = |role| TensorSpec::new(Float32, [4, 4, 3, 1], role);
+            let values = Vec::from_iter((0..48u8).map(|place| f32::from(place).sin()));
+            let mut last = graph.create_tensor_from(&spec(TensorAttribute::Input), &values)?;
+            for op in [
+                ops::Tanh.into(),
+                second,
+                ops::Neg.into(),
+                ops::Sigmoid.into(),
+            ] {
+                let next = graph.create_tensor(&spec(TensorAttribute::Transient))?;
+                graph.create_operation(op).bind(&[&last], &[&next])?;
+                last = next;
+            }
+            let output = graph.create_tensor(&spec(TensorAttribute::Output))?;
+            graph
+                .create_operation(ops::Floor)
+                .bind(&[&last], &[&output])?;
+            graph.run()
+        });
+        let compare = Compare {
+            device: Target::Named("cpu".into()),
+            model: Some(model.clone()),
+            ..Compare::default()
+        };
+        Vec::from_iter(
+            compare
+                .run(&recorded.trace)
+                .unwrap()
+                .faults
+                .into_iter()
+                .flat_map(|fault| fault.label),
+        )
+    };
+    assert!(faults(ops::Tanh.into()).is_empty());
+    assert_eq!(faults(ops::Relu.into()), ["operator 1 TANH"]);
 }

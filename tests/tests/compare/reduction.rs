@@ -132,7 +132,7 @@ fn it_does_not_stumble_on_another_failure() {
             "Add_0" if model.operations.len() == 1 => Some(Effect::Break(ErrorKind::Refused)),
             "Add_0" => Some(Effect::Shift(50.0)),
             _ if shape[0] < 3 => Some(Effect::Break(ErrorKind::Crashed)),
-            _ if shape[1] < 2 => Some(Effect::Blank),
+            _ if shape[1] < 2 => Some(Effect::Shift(-20.0)),
             _ => None,
         }
     });

@@ -19,7 +19,9 @@ fn negative_pad(builder: &mut Builder, input: &Tensor) -> Result<Tensor> {
         const_val: -1,
         ..Default::default()
     };
-    builder.apply(pad, &[input])
+    let padded = builder.apply(pad, &[input])?;
+    // The driver would fuse it with a convolution, and then give wrong values and not crash.
+    builder.apply(ops::Relu, &[&padded])
 }
 
 fn area_resize(builder: &mut Builder, input: &Tensor) -> Result<Tensor> {
