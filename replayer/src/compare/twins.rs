@@ -14,9 +14,9 @@ use super::rounding::{Judge, Wrong};
 use super::workload::{Run, Values};
 use crate::{Error, Result};
 
-/// How many operators in a row must have results that the other graph lacks. One or two may just
-/// have been fused or split up.
-const LASTING: usize = 3;
+/// How many operators in a row must have results that the other graph lacks. One may just have
+/// been fused with the next.
+const LASTING: usize = 2;
 
 /// A graph, and one that was made from it.
 pub(super) struct Twins<'a> {
@@ -134,12 +134,20 @@ impl<'a> Twins<'a> {
         if wrong_output.is_none() && std::mem::replace(&mut self.has_looked_inside, true) {
             return Ok(None);
         }
-        let mut found = Values::new();
-        for (id, value) in self.source.reference.run(&feeds)? {
-            let counterpart = closest(network.spec(id), &value, self.made.network, &made)?;
+        let (results, mut found) = (self.source.reference.run(&feeds)?, Values::new());
+        for (&id, value) in &results {
+            let counterpart = closest(network.spec(id), value, self.made.network, &made)?;
             found.extend(counterpart.map(|counterpart| (id, counterpart)));
         }
-        let wrongs = self.source.all_wrong(&network.whole(), &feeds, &found)?;
+        // No drift comes from an operation whose results are the very same.
+        let mut part = network.whole();
+        part.retain(|&id| {
+            network
+                .results(id)
+                .any(|id| found.get(&id) != results.get(&id))
+        });
+        let feeds = network.feeds_of(&part, &feeds, &results);
+        let wrongs = self.source.all_wrong(&part, &feeds, &found)?;
         let mut wrongs = BTreeMap::from_iter(wrongs.into_iter().map(|wrong| (wrong.tensor, wrong)));
         found.retain(|id, _| !wrongs.contains_key(id));
         let inner = lasting(network, &found, &wrongs).and_then(|id| wrongs.remove(&id));
