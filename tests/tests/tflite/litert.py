@@ -8,6 +8,7 @@ With a file <n>.optimized, the model runs on the default kernels.
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -17,7 +18,8 @@ def run(model: Path) -> list[tuple[list[int], list[int]]]:
     kernels = OpResolverType.BUILTIN_REF
     if model.with_suffix(".optimized").exists():
         kernels = OpResolverType.AUTO
-    interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
+    untyped: Any = Interpreter  # LiteRT has no annotations.
+    interpreter = untyped(str(model), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     data = model.with_suffix(".inputs").read_bytes()
     outputs = []
