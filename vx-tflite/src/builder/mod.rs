@@ -22,6 +22,9 @@ const SLOT_EFFORT: usize = 128;
 /// A constant result of more elements than this, and than its operands, is left to the device.
 const FOLDING_LIMIT: usize = 1 << 16;
 
+/// The address of a constant's elements, its shape, and the layout that it is needed in.
+type ConstantKey = (usize, Vec<usize>, Layout);
+
 /// A program in the making.
 pub struct Builder {
     program: Program,
@@ -31,8 +34,8 @@ pub struct Builder {
     pub name: Arc<str>,
     /// The outputs of each operation so far, by its text.
     results: FxHashMap<String, Vec<SlotId>>,
-    /// The slots of each constant, by its address, shape and layout. They keep it at that address.
-    constants: FxHashMap<(usize, Vec<usize>, Layout), (Arc<Buffer>, SlotId)>,
+    /// The slot of each constant, and its elements, which so stay at their address.
+    constants: FxHashMap<ConstantKey, (Arc<Buffer>, SlotId)>,
     /// Each state's input, and its latest value.
     states: Vec<(SlotId, Value)>,
     /// For each output, the label of its operator and its own name.
