@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 use vx_backend::kernel::TensorInfo;
-use vx_backend::model::Model;
-use vx_backend::{DataType, TensorSpec};
+use vx_backend::model::{Model, OperationNode};
+use vx_backend::{DataType, TensorAttribute, TensorSpec};
 
 use crate::TensorData;
 
@@ -25,6 +25,8 @@ pub struct Tolerance {
     pub steps: f64,
     /// As a share of the largest expected value of a float tensor.
     pub of_largest: f64,
+    /// In real values, for a float tensor only.
+    pub of_floats: f64,
 }
 
 /// A [`Tolerance`] for one tensor, in the numbers that it stores.
@@ -56,6 +58,12 @@ pub struct Difference {
     pub largest: f64,
 }
 
+fn largest_scale(info: &TensorInfo) -> f64 {
+    let quantization = &info.quantization;
+    let scales = (0..quantization.scales.len().max(1)).map(|each| quantization.scale(each));
+    scales.fold(f32::MIN_POSITIVE, f32::max).into()
+}
+
 impl Tolerance {
     /// What two correct devices may differ by on this graph: a quantization step for each
     /// operation, up to 16, and in floats what the coarsest type of the graph accounts for.
@@ -76,8 +84,17 @@ impl Tolerance {
             _ => 1e-3,
         };
         let shares = model.tensors.iter().map(|tensor| coarseness(&tensor.spec));
+        let writes_floats = |node: &&OperationNode| {
+            (node.outputs.iter()).any(|&id| model[id].spec.data_type.is_float())
+        };
+        let dequantized = (model.operations.iter().filter(writes_floats))
+            .flat_map(|node| node.inputs.iter().map(|&id| &model[id].spec))
+            .filter(|spec| spec.attribute == TensorAttribute::Transient)
+            .map(TensorInfo::from)
+            .filter(TensorInfo::is_quantized);
         Self {
             steps,
+            of_floats: steps * dequantized.map(|it| largest_scale(&it)).fold(0.0, f64::max),
             of_largest: shares.fold(0.0, f64::max),
             ..Self::default()
         }
@@ -85,11 +102,11 @@ impl Tolerance {
 
     pub(crate) fn bound(&self, info: &TensorInfo) -> Bound {
         let quantization = &info.quantization;
-        let scales = (0..quantization.scales.len().max(1)).map(|each| quantization.scale(each));
-        let scale = f64::from(scales.fold(f32::MIN_POSITIVE, f32::max));
         let only_if = |applies, term| if applies { term } else { 0.0 };
         Bound {
-            absolute: self.absolute / scale + only_if(info.is_quantized(), self.steps),
+            absolute: self.absolute / largest_scale(info)
+                + only_if(info.is_quantized(), self.steps)
+                + only_if(info.data_type.is_float(), self.of_floats),
             of_largest: only_if(info.data_type.is_float(), self.of_largest),
             relative: self.relative,
             zero: quantization.zero_point(0).into(),

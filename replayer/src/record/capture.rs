@@ -65,6 +65,8 @@ struct Capture {
     binaries: FxHashSet<u128>,
     gaps: FxHashSet<String>,
     remarks: BTreeSet<String>,
+    /// Whether the reports being written are of calls that `LayoutInference` made.
+    is_inferring: bool,
     has_exited: bool,
 }
 
@@ -130,6 +132,7 @@ impl Capture {
             binaries: FxHashSet::default(),
             gaps: FxHashSet::default(),
             remarks: BTreeSet::new(),
+            is_inferring: false,
             has_exited: false,
         }
     }
@@ -234,6 +237,9 @@ impl Capture {
         }
         let mut call =
             translate::call(&mut report.rest, subject, &self.dialect, &mut self.objects)?;
+        if self.is_inferring && code == Code::CreateOperation {
+            translate::drop_layouts(&mut call.arguments[0]);
+        }
         if let Some(binary) = translate::binary_of(&call)
             && !self.binaries.contains(&content_hash(binary))
         {
@@ -314,9 +320,11 @@ impl Capture {
         let result = has_graph.then_some(Value::Null);
         let result = result.ok_or_else(|| "TIM-VX's LayoutInference failed".to_owned());
         self.writer.end(running.pending, report.outcome(result))?;
+        self.is_inferring = true;
         for nested in running.nested {
             self.take(nested)?;
         }
+        self.is_inferring = false;
         // If the inputs were taken as permuted, the two graphs do not compute the same.
         if has_graph && !report.rest.flag()? {
             let graphs = [running.subject, report.subject];

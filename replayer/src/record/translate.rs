@@ -1,8 +1,8 @@
 //! Turns the calls that a preload library reports into those that a Rust program would make.
 
 use vx_backend::device::bridge::{Code, Dialect, Received};
-use vx_backend::{API, Bytes, CompileOption, Error, ErrorKind, Result};
-use vxtrace_tracer::{Call, Data, ToValue, Value};
+use vx_backend::{API, Bytes, CompileOption, Error, ErrorKind, Op, Result};
+use vxtrace_tracer::{Call, Data, ToValue, Value, decode_plain};
 
 use super::objects::{Address, Objects};
 
@@ -85,6 +85,14 @@ pub(super) fn on(
 
 pub(super) fn data(bytes: Bytes) -> Value {
     Value::Data(Data::Inline(bytes))
+}
+
+/// `LayoutInference` leaves layouts on operations whose tensors it has transposed. Without them
+/// each statement means by itself what the driver computes, also in a text that is edited.
+pub(super) fn drop_layouts(op: &mut Value) {
+    if let Some(native) = (decode_plain::<Op>(op).ok()).and_then(|op| op.in_native_layouts()) {
+        *op = native.to_value();
+    }
 }
 
 /// The binary of the `NBG` operation that a call creates.

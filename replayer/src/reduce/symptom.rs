@@ -105,7 +105,10 @@ impl Evidence {
     /// A tolerance that lets rounding pass and this failure not.
     pub fn tolerance(&self) -> Option<Tolerance> {
         let (wrong, spec) = self.wrong()?;
-        let mut tolerance = Tolerance::across_devices(&self.model);
+        let mut tolerance = Tolerance {
+            of_floats: 0.0,
+            ..Tolerance::across_devices(&self.model)
+        };
         let largest = magnitude(stored(spec, &wrong.expected).ok()?);
         match spec.data_type.is_float() {
             _ if TensorInfo::from(spec).is_quantized() => tolerance.steps = wrong.allowed,

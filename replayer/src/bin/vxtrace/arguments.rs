@@ -49,7 +49,7 @@ impl ToleranceArguments {
             absolute: self.atol.unwrap_or_default(),
             relative: self.rtol.unwrap_or_default(),
             steps: self.steps.unwrap_or_default(),
-            of_largest: 0.0,
+            ..Tolerance::default()
         })
     }
 }
