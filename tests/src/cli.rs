@@ -19,14 +19,12 @@ const SETTINGS: [&str; 6] = [
 
 /// A command for `vxtrace`.
 pub fn vxtrace() -> Command {
-    static PATH: LazyLock<PathBuf> =
-        LazyLock::new(|| build(&["-p", "vxtrace", "--bin", "vxtrace"]));
-    command(&*PATH)
+    command(program("vxtrace"))
 }
 
-/// Builds the example `quickstart` with tracing, and returns its path.
+/// The path of the example `quickstart`, built with tracing.
 pub fn quickstart() -> PathBuf {
-    build(&["-p=vx-backend", "--example=quickstart", "--features=trace"])
+    program("quickstart")
 }
 
 /// Runs `vxtrace` with these arguments.
@@ -43,14 +41,21 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Builds the one program that these arguments of `cargo build` choose, and returns its path.
-pub fn build(arguments: &[&str]) -> PathBuf {
+/// The path of `vxtrace` or of an example.
+pub fn program(name: &str) -> PathBuf {
+    static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(build);
+    let found = PROGRAMS.iter().find(|path| path.ends_with(name));
+    found.expect("cargo has built it").clone()
+}
+
+/// Asks for the whole workspace, as `cargo test` does, so that the libraries are built only once.
+fn build() -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .current_dir(workspace())
         .args(["build", "--message-format=json-render-diagnostics"]);
     cargo
-        .args(arguments)
+        .args(["--workspace", "--bin=vxtrace", "--examples"])
         .args((!cfg!(debug_assertions)).then_some("--release"));
     // What cargo tells a test about its package would make some build scripts run again.
     for (name, _) in std::env::vars_os() {
@@ -66,9 +71,9 @@ pub fn build(arguments: &[&str]) -> PathBuf {
         .stdout
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let mut programs =
-        messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
-    programs.next_back().expect("cargo names the program")
+    messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .collect()
 }
 
 /// The root of the checkout.
