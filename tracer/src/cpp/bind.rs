@@ -232,7 +232,7 @@ impl<'a> Parser<'a> {
         let stem = call.method.variable_stem(&call.arguments);
         call.result = stem.map(|stem| Variable {
             id,
-            name: [&stem, "_unnamed_", itoa::Buffer::new().format(id.0)].concat(),
+            name: [stem, "_unnamed_", itoa::Buffer::new().format(id.0)].concat(),
         });
         self.bindings.variable_count += u64::from(call.result.is_some());
         let result = call.result.as_ref().map(|_| id.into());
