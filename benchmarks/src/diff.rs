@@ -1,12 +1,13 @@
 //! `vxtrace diff` on graphs of 10,000 and of 100,000 operations, and on long traces that differ.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use vx_backend::TensorAttribute::*;
 use vx_backend::{DataType, Op, TensorSpec, ops};
 use vxtrace_tests::Rng;
-use vxtrace_tests::cli::{Ran, command, vxtrace};
+use vxtrace_tests::cli::{Ran, command, confined, vxtrace};
 use vxtrace_tests::sample::{Recording, Sample};
 
 use crate::setting::Setting;
@@ -15,8 +16,6 @@ use crate::timing::{process, race};
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 const CALLS: u64 = 1_000_000;
-/// The most heap, in KiB, for the long traces. With more the command fails.
-const HEAP: &str = "250000";
 
 /// The seed of each run's frame.
 type Seeds = fn(u64) -> u64;
@@ -36,8 +35,7 @@ pub fn run(setting: &Setting) -> Result<()> {
     ] {
         if setting.wants(name) {
             let others = SIZES.map(|size| blocks(size, insertions));
-            let time =
-                |size: usize| diff([&originals[size], &others[size]], insertions, "unlimited");
+            let time = |size: usize| diff([&originals[size], &others[size]], insertions, vxtrace());
             let [small, large] = race(Duration::from_secs(2), [&mut || time(0), &mut || time(1)])?;
             table::row(
                 name,
@@ -72,7 +70,7 @@ pub fn run(setting: &Setting) -> Result<()> {
         let mut hash = || process(command("sha256sum").args(files.as_flattened()));
         let [own, baseline] = race(
             Duration::from_secs(2),
-            [&mut || diff(recordings, 1, HEAP), &mut hash],
+            [&mut || diff(recordings, 1, confined()), &mut hash],
         )?;
         table::row(
             name,
@@ -88,14 +86,10 @@ pub fn run(setting: &Setting) -> Result<()> {
 }
 
 /// The seconds that the process takes to report exactly so many findings.
-fn diff(recordings: [&Recording; 2], findings: usize, heap: &str) -> Result<f64> {
-    let mut confined = command("bash");
-    confined.args(["-c", r#"ulimit -d "$0" && exec "$@""#, heap]);
-    confined
-        .arg(vxtrace().get_program())
-        .args(["diff", "--json"]);
+fn diff(recordings: [&Recording; 2], findings: usize, mut command: Command) -> Result<f64> {
+    command.args(["diff", "--json"]);
     let start = Instant::now();
-    let ran = Ran::of(confined.args(recordings.map(|recording| &recording.trace)));
+    let ran = Ran::of(command.args(recordings.map(|recording| &recording.trace)));
     let seconds = start.elapsed().as_secs_f64();
     let found = ran.json()["findings"].as_array().map(Vec::len);
     ensure!(

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Result;
-use vxtrace_tests::cli::{command, vxtrace};
+use vxtrace_tests::cli::{command, confined};
 use vxtrace_tests::sample::{Recording, Sample};
 
 use crate::setting::Setting;
@@ -15,8 +15,6 @@ use crate::timing::{process, race};
 
 const CALLS: u64 = 1_000_000;
 const TEXT_SIZE: u64 = 100_000_000;
-/// The most heap, in KiB, that a command gets. One that needs more fails.
-const HEAP: &str = "250000";
 
 /// What a trace is made of, and a function that records about so many calls of it.
 type Kind = (&'static str, fn(u64) -> Recording);
@@ -70,9 +68,8 @@ fn row(title: &str, name: &str, traces: &[&Path]) -> Result<()> {
     });
     let files: Vec<_> = files.collect();
     let size: u64 = files.iter().flat_map(fs::metadata).map(|it| it.len()).sum();
-    let mut confined = command("bash");
-    confined.args(["-c", r#"ulimit -d "$0" && exec "$@""#, HEAP]);
-    confined.arg(vxtrace().get_program()).arg(name).args(traces);
+    let mut confined = confined();
+    confined.arg(name).args(traces);
     let [own, baseline] = race(
         Duration::from_secs(2),
         [&mut || process(confined.stdout(Stdio::null())), &mut || {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use vx_backend::model::{Model, Plan};
 use vx_backend::{Graph, TensorSpec, WeakGraph};
 
-use crate::{Error, Result};
+use crate::{Error, Program, Result, Trace};
 
 /// A limit for any file, and what each byte of the file adds to it.
 const ELEMENTS: [f64; 2] = [(1 << 25) as f64, 256.0];
@@ -52,6 +52,13 @@ impl Limits {
     pub fn check(&self, model: &Model) -> Result<()> {
         let transient = self.check_run(model)?;
         self.check_elements("the graph needs", model.stored_elements() + transient)
+    }
+
+    /// The graphs of a trace, for a job that runs them itself.
+    pub(crate) fn read_program(trace: &Trace) -> Result<Program> {
+        let (program, limits) = (Program::read(trace)?, Self::for_size(trace.size()));
+        (program.graphs.iter()).try_for_each(|graph| limits.check(&graph.model))?;
+        Ok(program)
     }
 
     /// Checks the work of a run, and returns the most transient elements that it holds at once.

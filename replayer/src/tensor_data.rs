@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use npyz::WriterBuilder;
 use vx_backend::kernel::{Input, Output, TensorInfo, unpack_nibbles};
 use vx_backend::{Buffer, DataType, TensorSpec};
 
@@ -80,23 +81,18 @@ impl TensorData {
             _ => 'u',
         };
         let size = self.info.element_size();
-        let order = if size == 1 { '|' } else { '<' };
-        let sizes = self.info.shape.iter().rev();
-        let shape: String = sizes.map(|size| format!("{size}, ")).collect();
-        let header = format!(
-            "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({shape})}}"
-        );
-        // With the ten bytes before it and its line end, the header fills whole 64-byte blocks.
-        let width = (header.len() + 11).next_multiple_of(64) - 11;
-        let header = format!("{header:width$}\n");
-        let len = (header.len() as u16).to_le_bytes();
-        [
-            b"\x93NUMPY\x01\x00",
-            &len[..],
-            header.as_bytes(),
-            &self.buffer,
-        ]
-        .concat()
+        let name = format!("{}{kind}{size}", if size == 1 { '|' } else { '<' });
+        let shape = Vec::from_iter(self.info.shape.iter().rev().map(|&size| size as u64));
+        let mut file = (npyz::WriteOptions::new_header_only())
+            .dtype(npyz::DType::Plain(
+                name.parse().expect("numpy has the type"),
+            ))
+            .shape(&shape)
+            .writer(Vec::new())
+            .write_header_only()
+            .expect("a vector takes every write");
+        file.extend_from_slice(&self.buffer);
+        file
     }
 }
 

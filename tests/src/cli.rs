@@ -22,6 +22,14 @@ pub fn vxtrace() -> Command {
     command(program("vxtrace"))
 }
 
+/// A command for `vxtrace` that fails past 256 MB of heap or a minute of processor time.
+pub fn confined() -> Command {
+    let mut shell = command("bash");
+    shell.args(["-c", r#"ulimit -d 250000 -t 60 && exec "$0" "$@""#]);
+    shell.arg(program("vxtrace"));
+    shell
+}
+
 /// The path of the example `quickstart`, built with tracing.
 pub fn quickstart() -> PathBuf {
     program("quickstart")

@@ -63,7 +63,13 @@ fn check(model: &Model, seed: u64) -> BTreeSet<&'static str> {
     });
     let log = Arc::new(ExecutionLog::default());
     let watched = catch_unwind(AssertUnwindSafe(|| {
-        POOLS[1].install(|| outputs(model, Some(Tuning::default().in_pieces()), &[log.clone()]))
+        POOLS[1].install(|| {
+            outputs(
+                model,
+                Some(Tuning::default().in_pieces()),
+                std::slice::from_ref(&log),
+            )
+        })
     }));
     let kernels: BTreeSet<_> = log.read().iter().map(|step| step.kernel).collect();
     if watched.is_ok() && kernels == ["plain"].into() {

@@ -118,7 +118,7 @@ impl Description {
             parameters: record
                 .fields
                 .iter()
-                .map(|field| Parameter::of(field, &defaults))
+                .map(|field| Parameter::of(field, defaults))
                 .collect(),
             constructors: record.constructors.iter().map(constructor).collect(),
             inputs: signature.inputs.iter().map(port).collect(),

@@ -31,7 +31,7 @@ use self::network::Network;
 pub use self::report::{Context, Fault, Mismatch, Name, Problem, Recording, Report, Row, Table};
 use self::workload::Case;
 use crate::session::check_no_gaps;
-use crate::{Program, Result, Tolerance};
+use crate::{Limits, Result, Tolerance};
 
 /// How to compare a trace.
 ///
@@ -78,7 +78,7 @@ impl Compare {
     pub fn run(&self, trace: &Trace) -> Result<Report> {
         check_no_gaps(trace)?;
         self.control.say("reading the trace");
-        let program = Program::read(trace)?;
+        let program = Limits::read_program(trace)?;
         let cases = Case::all_of(&program);
         let networks: Vec<_> = cases.iter().map(|case| Network::new(&case.model)).collect();
         Inquiry::new(self, &program, &cases, &networks)?.run(trace)

@@ -27,7 +27,7 @@ use crate::compare::control::is_stop;
 use crate::compare::workload::Case;
 use crate::compare::{Control, Target};
 use crate::session::check_no_gaps;
-use crate::{Error, Program, Result, Staging, Tolerance};
+use crate::{Error, Limits, Result, Staging, Tolerance};
 
 /// The file with the report for the vendor.
 const REPORT_NAME: &str = "report.txt";
@@ -101,7 +101,7 @@ impl Reduce {
             ..self.control.clone()
         };
         control.say("reading the trace");
-        let program = Program::read(trace)?;
+        let program = Limits::read_program(trace)?;
         let cases = Case::all_of(&program);
         let before = Size::of(&cases);
         let oracle = match &self.test {

@@ -12,8 +12,11 @@ use vx_backend::device::Device;
 use vx_backend::device::cpu::Cpu;
 use vx_backend::model::Model;
 use vx_backend::{Context, Result};
+use vxtrace::compare::Target;
+use vxtrace::html::Page;
+use vxtrace::show::Graphs;
 use vxtrace::watch::{Observers, RangeCheck};
-use vxtrace::{Export, Info, Limits, Program, Replay};
+use vxtrace::{Compare, Diff, Export, Info, Limits, Program, Replay, Trim};
 use vxtrace_tests::operations::problems;
 use vxtrace_tests::sample::Recording;
 use vxtrace_tests::{Problem, Rng};
@@ -34,7 +37,7 @@ fn fuzz<T>(prepare: impl Fn(&Problem) -> T, attempt: impl Fn(&mut Rng, &T, &T) -
     for (round, problem) in problems(rounds()) {
         let (kind, own) = (problem.op.kind(), prepare(&problem));
         let mut rng = Rng::with_seed(round ^ vxtrace_tracer::content_hash(kind.as_bytes()) as u64);
-        for _ in 0..6 {
+        for _ in 0..3 {
             let other = last.as_ref().unwrap_or(&own);
             match catch_unwind(AssertUnwindSafe(|| attempt(&mut rng, &own, other))) {
                 Ok(has_run) => ran += u64::from(has_run),
@@ -53,12 +56,31 @@ fn record(problem: &Problem) -> Recording {
     Recording::of(|context| problem.solve(context).map(drop))
 }
 
-fn every_job(path: &Path) -> bool {
+fn binary(recording: &Recording) -> Vec<u8> {
+    fs::read(recording.trace.join("trace_bin.bin")).unwrap()
+}
+
+fn every_job(path: &Path, original: &Path) -> bool {
     let jobs = || {
         let trace = vxtrace::open(path)?;
         _ = Info::of(&trace).map(|info| info.to_string());
         _ = vxtrace::show::cpp(&trace, &mut io::sink());
-        _ = Program::read(&trace);
+        if let Ok(program) = Program::read(&trace) {
+            _ = Graphs::default().ir(&program, &mut io::sink());
+            _ = Graphs::default().dot(&program, &mut io::sink());
+            _ = Page::new("", &trace, &program, true).map(|page| page.write(&mut io::sink()));
+        }
+        _ = Diff::default().run(&vxtrace::open(original)?, &trace);
+        let compare = Compare {
+            device: Target::Named("cpu".into()),
+            ..Compare::default()
+        };
+        _ = compare.run(&trace).map(|report| report.to_string());
+        let trim = Trim {
+            runs: 0..1,
+            device: Some("cpu".into()),
+        };
+        _ = trim.write(&trace, tempfile::tempdir().unwrap().path());
         for gtest in [false, true] {
             let export = Export {
                 gtest,
@@ -80,26 +102,19 @@ fn every_job(path: &Path) -> bool {
 
 #[test]
 fn the_text_parser_holds() {
-    let prepare = |problem: &Problem| {
-        let recording = record(problem);
-        (recording.text(), recording)
-    };
-    fuzz(prepare, |rng, (text, recording), (other, _)| {
-        let mutant = mutation::text(rng, text, other);
-        fs::write(recording.trace.join("trace_log.cc"), mutant).unwrap();
-        every_job(&recording.trace)
+    fuzz(record, |rng, own, other| {
+        let text = mutation::text(rng, &own.text(), &other.text());
+        every_job(&Recording::written(&text, &binary(own)).trace, &own.trace)
     });
 }
 
 #[test]
 fn the_binary_reader_holds() {
-    let prepare =
-        |problem: &Problem| fs::read(record(problem).trace.join("trace_bin.bin")).unwrap();
-    fuzz(prepare, |rng, file, _| {
+    fuzz(record, |rng, own, _| {
         let folder = tempfile::tempdir().unwrap();
-        let mutant = mutation::binary(rng, file);
+        let mutant = mutation::binary(rng, &binary(own));
         fs::write(folder.path().join("trace_bin.bin"), mutant).unwrap();
-        every_job(folder.path())
+        every_job(folder.path(), &own.trace)
     });
 }
 

@@ -21,12 +21,8 @@ fn one(shape: &str, operation: &str, inputs: usize) -> String {
     )
 }
 
-/// Replays with 256 MB for data, and so little processor time that endless work is killed.
 fn replay_confined(recording: &Recording) -> Ran {
-    let script = r#"ulimit -d 250000 -t 10 && exec "$0" replay "$1" --threads 1"#;
-    let mut shell = cli::command("bash");
-    shell.args(["-c", script]).arg(cli::vxtrace().get_program());
-    Ran::of(shell.arg(&recording.trace))
+    Ran::of(cli::confined().arg("replay").arg(&recording.trace))
 }
 
 #[test]
@@ -142,4 +138,21 @@ fn graphs_count_only_while_they_live() {
     };
     record(false).exits(0);
     record(true).exits(2).says("elements");
+}
+
+#[test]
+fn every_command_that_computes_has_the_limits() {
+    let recording = Recording::written(&one("4000, 4000", "Matmul>()", 2), &[]);
+    for arguments in [
+        &["compare", "trace", "--device", "cpu"][..],
+        &["reduce", "trace", "--check", "true", "-o", "out"],
+    ] {
+        Ran::of(
+            cli::confined()
+                .current_dir(recording.beside(""))
+                .args(arguments),
+        )
+        .exits(2)
+        .says("--raise-limits");
+    }
 }

@@ -5,8 +5,11 @@ use std::fs;
 use vxtrace_tests::cli::{self, Ran, run};
 use vxtrace_tests::sample::Recording;
 
+/// A name, and what it does to a text.
+type Way<'a> = (&'a str, &'a dyn Fn(&str) -> String);
+
 /// Saves the text in each way. The outputs must still be checked, and an edit still be found.
-fn assert_same(ways: &[(&str, &dyn Fn(&str) -> String)]) {
+fn assert_same(ways: &[Way]) {
     let recording = Recording::sample(2);
     let (text, path) = (recording.text(), recording.trace.join("trace_log.cc"));
     for (name, save) in ways {
