@@ -67,7 +67,7 @@ fn check(model: &Model, seed: u64) -> BTreeSet<&'static str> {
             outputs(
                 model,
                 Some(Tuning::default().in_pieces()),
-                std::slice::from_ref(&log),
+                &[log.clone() as _],
             )
         })
     }));

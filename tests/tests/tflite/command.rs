@@ -271,14 +271,8 @@ fn greedy() -> Vec<File> {
 fn tiny_models_that_ask_for_too_much_are_refused_within_256_megabytes() {
     for (number, file) in greedy().iter().enumerate() {
         let desk = Desk::new(&file.tree().to_bytes());
-        let mut shell = cli::command("sh");
-        shell.args([
-            "-c",
-            "ulimit -d 250000 && ulimit -t 20 && exec \"$0\" run \"$1\"",
-        ]);
-        shell
-            .arg(cli::vxtrace().get_program())
-            .arg(desk.path("model.tflite"));
+        let mut shell = cli::confined();
+        shell.arg("run").arg(desk.path("model.tflite"));
         let started = std::time::Instant::now();
         let refusal = Ran::of(&mut shell).exits(2).says("limit").stderr;
         println!("model {number}, in {:?}: {refusal}", started.elapsed());
