@@ -62,14 +62,9 @@ fn check(model: &Model, seed: u64) -> BTreeSet<&'static str> {
         })
     });
     let log = Arc::new(ExecutionLog::default());
+    let observers: [Arc<dyn Observer>; 1] = [log.clone()];
     let watched = catch_unwind(AssertUnwindSafe(|| {
-        POOLS[1].install(|| {
-            outputs(
-                model,
-                Some(Tuning::default().in_pieces()),
-                &[log.clone() as _],
-            )
-        })
+        POOLS[1].install(|| outputs(model, Some(Tuning::default().in_pieces()), &observers))
     }));
     let kernels: BTreeSet<_> = log.read().iter().map(|step| step.kernel).collect();
     if watched.is_ok() && kernels == ["plain"].into() {
@@ -331,22 +326,25 @@ fn matrix_products_of_any_size() {
                 columns,
             )
         };
-        check(&model, seed);
+        assert!(check(&model, seed).contains("product"), "seed {seed}");
     }
 }
 
-/// Runs one operation on hardened data.
-fn check_workload(workload: &Workload, rng: &mut Rng, seed: u64) -> BTreeSet<&'static str> {
-    let mut model = workload.model(rng).unwrap();
-    harden(&mut model, rng);
-    check(&model, seed)
+/// Checks random workloads on hardened data, some of which must reach `helper`.
+fn sweep(helper: &str, count: u64, workload: impl Fn(&mut Rng) -> Workload) {
+    let mut kernels = BTreeSet::new();
+    for seed in seeds(count) {
+        let rng = &mut Rng::with_seed(seed);
+        let mut model = workload(rng).model(rng).unwrap();
+        harden(&mut model, rng);
+        kernels.extend(check(&model, seed));
+    }
+    assert!(kernels.contains(helper));
 }
 
 #[test]
 fn poolings_of_any_geometry() {
-    let mut kernels = BTreeSet::new();
-    for seed in seeds(120) {
-        let rng = &mut Rng::with_seed(seed);
+    sweep("pool", 120, |rng| {
         let data_type = pick(rng, &[Float32, Float32, Uint8, Int8, Int16]);
         let mut shape = [
             pick(rng, &[1, 5, 8, 37]),
@@ -380,16 +378,13 @@ fn poolings_of_any_geometry() {
         if rng.u8(..3) == 0 {
             workload.outputs = vec![operand(rng, data_type, &[]).spec];
         }
-        kernels.extend(check_workload(&workload, rng, seed));
-    }
-    assert!(kernels.contains("pool"));
+        workload
+    });
 }
 
 #[test]
 fn sums_and_products_of_bytes_at_ties_and_near_them() {
-    let mut kernels = BTreeSet::new();
-    for seed in seeds(60) {
-        let rng = &mut Rng::with_seed(seed);
+    sweep("pair", 60, |rng| {
         let shape = [rng.usize(1..=70), 7, 3];
         let other = shape.map(|size| pick(rng, &[size, size, size, 1]));
         let [a, b, mut output] = [shape, other, shape].map(|shape| {
@@ -410,16 +405,13 @@ fn sums_and_products_of_bytes_at_ties_and_near_them() {
         );
         let mut workload = Workload::new(op, if rng.bool() { [a, b] } else { [b, a] });
         workload.outputs = vec![output.spec];
-        kernels.extend(check_workload(&workload, rng, seed));
-    }
-    assert!(kernels.contains("pair"));
+        workload
+    });
 }
 
 #[test]
 fn ranks_along_any_axis() {
-    let mut kernels = BTreeSet::new();
-    for seed in seeds(30) {
-        let rng = &mut Rng::with_seed(seed);
+    sweep("rank", 30, |rng| {
         let (axis, data_type) = (rng.i32(0..3), pick(rng, &[Float32, Uint8, Int8]));
         let shape = [pick(rng, &[3, 9, 150]), rng.usize(1..=9), rng.usize(1..=9)];
         let op: vx_backend::Op = pick(
@@ -427,8 +419,6 @@ fn ranks_along_any_axis() {
             &[ops::ArgMin { axis }.into(), ops::ArgMax { axis }.into()],
         );
         let workload = Workload::new(op, [operand(rng, data_type, &shape)]);
-        let workload = workload.giving(&[pick(rng, &[Int32, Int16])]);
-        kernels.extend(check_workload(&workload, rng, seed));
-    }
-    assert!(kernels.contains("rank"));
+        workload.giving(&[pick(rng, &[Int32, Int16])])
+    });
 }
