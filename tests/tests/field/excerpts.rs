@@ -92,7 +92,7 @@ fn results(folder: &Path) -> Vec<Vec<u8>> {
 
 #[test]
 fn any_runs_of_any_application_replay_to_what_it_got() {
-    for seed in 0..count("VXTRACE_TEST_SEEDS", 12) {
+    for seed in 0..count("VXTRACE_TEST_ROUNDS", 12) {
         let (bench, mut rng) = (Bench::new(), Rng::with_seed(!seed));
         let (first, kept) = (rng.u64(..RUNS), rng.u64(1..6));
         let range = first..rng.u64(first + 1..=RUNS);

@@ -1,6 +1,6 @@
 //! Mutated traces and compiled graphs go through every job, which must not panic or take long.
 //!
-//! `VXTRACE_TEST_FUZZ=A..B` runs those rounds, each of which mutates a trace of every operation.
+//! `VXTRACE_TEST_SEEDS=A..B` runs those rounds, each of which mutates a trace of every operation.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,7 +24,7 @@ use vxtrace_tests::{Problem, Rng};
 use crate::mutation;
 
 fn rounds() -> Range<u64> {
-    let asked = std::env::var("VXTRACE_TEST_FUZZ").unwrap_or("0..1".into());
+    let asked = std::env::var("VXTRACE_TEST_SEEDS").unwrap_or("0..1".into());
     let (start, end) = asked.split_once("..").expect("a range");
     start.parse().unwrap()..end.parse().unwrap()
 }

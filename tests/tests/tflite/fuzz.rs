@@ -114,7 +114,7 @@ fn damaged(rng: &mut Rng, tree: &Field) -> Vec<u8> {
     bytes
 }
 
-/// `TFLITE_SEEDS` makes it longer.
+/// `VXTRACE_TEST_ROUNDS` makes it longer.
 #[test]
 fn damaged_models_run_or_are_refused() {
     const DAMAGES: usize = 12;

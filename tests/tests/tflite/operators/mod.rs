@@ -47,11 +47,11 @@ impl std::fmt::Display for Case {
     }
 }
 
-/// This many cases of each row and type, unless `TFLITE_SEEDS` says otherwise. `TFLITE_KIND` keeps
-/// those of one operator.
+/// This many cases of each row and type, unless `VXTRACE_TEST_ROUNDS` says otherwise.
+/// `VXTRACE_TEST_OPS` keeps those of one operator.
 pub fn cases(seeds: u64) -> Vec<Case> {
-    let seeds = std::env::var("TFLITE_SEEDS").map_or(seeds, |count| count.parse().unwrap());
-    let kind = std::env::var("TFLITE_KIND").ok();
+    let seeds = std::env::var("VXTRACE_TEST_ROUNDS").map_or(seeds, |count| count.parse().unwrap());
+    let kind = std::env::var("VXTRACE_TEST_OPS").ok();
     let rows = ROWS
         .iter()
         .filter(|row| kind.as_ref().is_none_or(|kind| kind == row.0));
