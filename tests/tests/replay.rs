@@ -264,6 +264,9 @@ fn info_and_show_tell_what_was_recorded() {
 fn what_is_no_trace_is_refused() {
     let empty = Recording::written("// nothing\n", &[]);
     run(&[&"replay", &empty.trace]).exits(2).says("no calls");
+    let emptied = Recording::sample(1);
+    fs::write(emptied.trace.join("trace_log.cc"), "").unwrap();
+    run(&[&"replay", &emptied.trace]).exits(2).says("no calls");
     run(&[&"replay", &empty.beside("absent")])
         .exits(2)
         .says("absent: No such file");

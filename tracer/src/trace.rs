@@ -90,12 +90,15 @@ impl Trace {
                 reason,
             });
         }
-        if let (None, Some(script)) = (&binary, &script)
+        if let Some(script) = &script
             && Parser::new(script, api).next().is_none()
         {
             return Err(Error::NotATrace {
                 path: script.path.clone(),
-                reason: "it makes no calls",
+                reason: match binary {
+                    Some(_) => "it makes no calls; remove it to use the binary beside it",
+                    None => "it makes no calls",
+                },
             });
         }
         Ok(Self {
