@@ -6,6 +6,9 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::crew::share;
 
+/// How many times more work repays sharing by channels, where threads read what others wrote.
+const CROSSING: usize = 4;
+
 /// The vectors and the sizes with which tuned helpers work. No result depends on it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
@@ -68,6 +71,11 @@ impl Tuning {
             true => worthwhile.min(rayon::current_num_threads()),
             false => 1,
         }
+    }
+
+    /// The same where each thread takes some channels of a convolution.
+    pub(super) fn channel_parts(self, work: usize) -> usize {
+        self.parts(work / CROSSING)
     }
 
     /// Calls `visit` for each part of `output`, with the place of the part's first element. Parts

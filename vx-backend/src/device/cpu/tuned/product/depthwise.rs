@@ -279,14 +279,14 @@ impl Method for Depthwise {
     fn run(&mut self, input: &[u8], output: &mut [u8]) {
         let ([across, down, _], size) = (self.convolution.windows, self.numbers.format.size());
         let (channels, columns) = (self.convolution.outputs(), across.output * down.output);
-        let parts = self
-            .tuning
-            .parts(channels * (columns * (self.taps.len() + 4) / 8 + 80));
+        let work = channels * (columns * (self.taps.len() + 4) / 8 + 80);
+        let parts = self.tuning.parts(work);
         // Threads that keep to their own positions find more of the input in their own cache.
-        let block = match down.output >= 8 * parts {
-            true => [channels, down.output.div_ceil(parts) * across.output],
-            false => [channels.div_ceil(parts), columns],
-        };
+        let block =
+            match columns >= 4 * self.tuning.vector_bytes() * parts && down.output >= 2 * parts {
+                true => [channels, down.output.div_ceil(parts) * across.output],
+                false => [channels.div_ceil(self.tuning.channel_parts(work)), columns],
+            };
         let items = input.chunks(self.convolution.groups() * across.input * down.input * size);
         for (input, output) in items.zip(output.chunks_exact_mut(channels * columns * size)) {
             for_each_block(output, [columns, size], block, &|block| {

@@ -60,13 +60,14 @@ impl Planes {
         );
         let (channels, columns) = (convolution.outputs(), positions(&convolution.output));
         let (parts, bands) = (self.tuning.parts(self.item_work), columns.div_ceil(band));
+        let sharers = self.tuning.channel_parts(self.item_work);
         // Threads that keep to their own positions find more of the next input in their own cache.
         let block = match convolution.groups() {
             _ if columns >= 4 * self.tuning.vector_bytes() * parts && bands >= parts => {
                 [channels, bands.div_ceil(parts) * band]
             }
-            1 => [channels.div_ceil(parts).next_multiple_of(4), columns],
-            groups => [groups.div_ceil(parts) * (channels / groups), columns],
+            1 => [channels.div_ceil(sharers).next_multiple_of(4), columns],
+            groups => [groups.div_ceil(sharers) * (channels / groups), columns],
         };
         let input_size = positions(&convolution.input) * convolution.input.shape[3] * size;
         for (item, output) in output
