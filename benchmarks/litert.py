@@ -4,6 +4,9 @@ Each line of input is a number of seconds. It runs the model for that long, and 
 seconds that the quickest run took.
 """
 
+# LiteRT has no annotations.
+# mypy: allow-untyped-calls
+
 import sys
 import time
 
