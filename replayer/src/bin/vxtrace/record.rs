@@ -16,6 +16,8 @@ use vxtrace::{Keep, Result};
 
 use crate::{Verdict, terminal};
 
+type Signals = SignalsInfo<WithRawSiginfo>;
+
 /// Record a program that uses TIM-VX, as it is
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -51,8 +53,9 @@ impl Arguments {
             max_size: self.max_size,
         };
         command.envs(keep.variables());
+        let signals = catch_signals();
         let recording = Recording::start(command, &self.output)?;
-        pass_signals_on(recording.id());
+        pass_signals_on(signals, recording.id());
         let recorded = recording.wait()?;
         for line in recorded.to_string().lines() {
             terminal::remark(format_args!("vxtrace: {line}"));
@@ -61,15 +64,21 @@ impl Arguments {
     }
 }
 
+/// Catches them before the program starts, so that none is lost. One that is ignored, as under
+/// `nohup`, stays so for the program to inherit.
+fn catch_signals() -> Option<Signals> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let ignored = status.lines().find_map(|it| it.strip_prefix("SigIgn:"))?;
+    let ignored = u128::from_str_radix(ignored.trim(), 16).ok()?;
+    let caught = [SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2].into_iter();
+    Signals::new(caught.filter(|signal| ignored >> (signal - 1) & 1 == 0)).ok()
+}
+
 /// Leaves it to the program what a signal does, so that its last calls are still written.
-fn pass_signals_on(program: u32) {
+fn pass_signals_on(signals: Option<Signals>, program: u32) {
     /// The `si_code` of a signal from the terminal, which the program has got too.
     const FROM_KERNEL: i32 = 0x80;
-    let caught = [SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
-    let (Ok(mut signals), Some(program)) = (
-        SignalsInfo::<WithRawSiginfo>::new(caught),
-        Pid::from_raw(program.cast_signed()),
-    ) else {
+    let Some((mut signals, program)) = signals.zip(Pid::from_raw(program.cast_signed())) else {
         return;
     };
     std::thread::spawn(move || {
