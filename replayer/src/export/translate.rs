@@ -209,10 +209,14 @@ impl Translator<'_> {
 
     /// Notes what the C++ needs in order to make a call.
     fn include(&mut self, call: &Call) -> Result<()> {
-        if call.method.cpp == "LayoutInference" {
-            let headers = &mut self.translated.includes.headers;
-            headers.insert("tim/transform/layout_inference.h");
-        }
+        self.translated
+            .includes
+            .headers
+            .extend(match call.method.name {
+                "layout_inference" => Some("tim/transform/layout_inference.h"),
+                "create_graph_with" | "set_compile_option" => Some("tim/vx/compile_option.h"),
+                _ => None,
+            });
         let Some(op) = call.method.family_member(&call.arguments) else {
             return Ok(());
         };
