@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::expression::{Argument, TypeName};
 use super::lexer::Parsed;
 use super::parser::Parser;
-use super::term::{Array, Term, weight};
+use super::term::{Term, weight};
 use crate::call::{Call, Variable};
 use crate::schema::{Api, Family, Method, Parameter, Receiver, RecordType, Type};
 use crate::value::{Reference, Value, VariableId};
@@ -248,13 +248,8 @@ impl<'a> Parser<'a> {
             .filter(|parameter| !parameter.hidden)
             .zip(arguments)
         {
-            if let (
-                Type::Space,
-                Term::Array(Array {
-                    variable: Some(name),
-                    ..
-                }),
-            ) = (parameter.ty, &argument.term)
+            if let (Type::Space, Term::Array(given)) = (parameter.ty, &argument.term)
+                && let Some(name) = given.variable
                 && let Some(Term::Array(array)) = self.variables.get_mut(name)
             {
                 array.is_overwritten = true;

@@ -110,8 +110,11 @@ impl<'a> Parser<'a> {
             Token::Name(name) => Some(name),
             _ => None,
         };
-        let term = self.primary()?;
-        self.suffixes(term, variable, start)
+        let term = self.primary();
+        match self.lexer.token {
+            Token::Arrow | Token::Mark(b'[' | b'.') => self.suffixes(term?, variable, start),
+            _ => term,
+        }
     }
 
     /// Reads `(Type)` where an operand follows it.
@@ -277,16 +280,14 @@ impl<'a> Parser<'a> {
 
     fn path(&mut self) -> Parsed<TypeName<'a>> {
         self.lexer.eat(Token::Scope);
-        let mut ty = TypeName {
-            name: self.lexer.name()?,
-            ..TypeName::default()
-        };
+        let mut ty = TypeName::default();
         loop {
+            let (qualifier, name) = self.lexer.qualified_name()?;
+            (ty.qualifier, ty.name) = (qualifier.unwrap_or(ty.name), name);
             self.template_arguments(&mut ty)?;
             if !self.lexer.eat(Token::Scope) {
                 break;
             }
-            ty.qualifier = std::mem::replace(&mut ty.name, self.lexer.name()?);
         }
         ty.scalar = scalar::named(ty.name);
         // `unsigned long int` and the like.

@@ -9,7 +9,7 @@ pub struct Fault {
 
 pub type Parsed<T> = Result<T, Box<Fault>>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Token<'a> {
     Name(&'a str),
     Number(&'a str),
@@ -24,6 +24,21 @@ pub enum Token<'a> {
     /// Any other character. The parser refuses those that it has no use for.
     Mark(u8),
     End,
+}
+
+/// Literals equal nothing. Inlined, a comparison with a constant is one or two instructions.
+impl PartialEq for Token<'_> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Mark(own), Self::Mark(other)) => own == other,
+            (Self::Name(own), Self::Name(other)) => own == other,
+            (Self::Scope, Self::Scope) | (Self::Arrow, Self::Arrow) | (Self::End, Self::End) => {
+                true
+            }
+            _ => false,
+        }
+    }
 }
 
 /// The next token of a text. Copy it to come back to a place.
@@ -100,6 +115,24 @@ impl<'a> Lexer<'a> {
         Ok(name)
     }
 
+    /// Reads `a::b::c`, as far as it has no blanks, and returns its last two names. Half of the
+    /// tokens in a trace are in such paths.
+    pub fn qualified_name(&mut self) -> Parsed<(Option<&'a str>, &'a str)> {
+        let Token::Name(mut name) = self.token else {
+            return Err(self.unexpected("a name"));
+        };
+        let mut qualifier = None;
+        while let [b':', b':', rest @ ..] = &self.text.as_bytes()[self.end..]
+            && rest.first().is_some_and(u8::is_ascii_alphabetic)
+        {
+            let start = self.end + 2;
+            self.end = start + word_len(rest);
+            qualifier = Some(std::mem::replace(&mut name, &self.text[start..self.end]));
+        }
+        self.read();
+        Ok((qualifier, name))
+    }
+
     /// A fault at the token.
     pub fn unexpected(&self, wanted: &str) -> Box<Fault> {
         let rest = &self.text[self.start..];
@@ -155,6 +188,11 @@ pub const IS_WORD: [bool; 256] = {
     table
 };
 
+fn word_len(bytes: &[u8]) -> usize {
+    let end = bytes.iter().position(|&byte| !IS_WORD[usize::from(byte)]);
+    end.unwrap_or(bytes.len())
+}
+
 fn read_token(text: &str) -> (Token<'_>, usize) {
     let bytes = text.as_bytes();
     let is_word = |byte: u8| IS_WORD[usize::from(byte)];
@@ -170,10 +208,7 @@ fn read_token(text: &str) -> (Token<'_>, usize) {
             (Token::Number(&text[..len]), len)
         }
         [first, ..] if is_word(*first) => {
-            let len = bytes
-                .iter()
-                .position(|&byte| !is_word(byte))
-                .unwrap_or(bytes.len());
+            let len = word_len(bytes);
             (Token::Name(&text[..len]), len)
         }
         [b':', b':', ..] => (Token::Scope, 2),

@@ -20,7 +20,7 @@ pub enum Term<'a> {
     Cast(&'a str, i64),
     /// `{a, b}`
     Braces(Vec<Term<'a>>),
-    Array(Array<'a>),
+    Array(Box<Array<'a>>),
     Record(&'static RecordType, Value),
     /// What a call returned, with its type.
     Object(Reference, Type),
@@ -188,14 +188,14 @@ fn named(ty: &EnumType, names: &[(&str, &str)]) -> Converted {
 }
 
 impl Array<'_> {
-    pub fn new(element: Type, fixed: bool, content: Content) -> Self {
-        Self {
+    pub fn new(element: Type, fixed: bool, content: Content) -> Box<Self> {
+        Box::new(Self {
             element,
             fixed,
             content,
             variable: None,
             is_overwritten: false,
-        }
+        })
     }
 
     fn element_size(&self) -> u64 {
