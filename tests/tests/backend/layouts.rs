@@ -1,4 +1,4 @@
-//! Operations that name a layout in which their tensors no longer are, as after `LayoutInference`.
+//! Operations that name a layout that their tensors have left, as after `LayoutInference`.
 
 use vx_backend::DataLayout::{CWHN, IcWHOc};
 use vx_backend::{Context, PoolType, Transform, ops};
