@@ -33,6 +33,7 @@ impl Tuning {
     /// One for each kind of vector that this machine has, the widest first.
     pub fn levels() -> Vec<Self> {
         let best = Self::default();
+        #[allow(unused_mut, reason = "only x86 has several")]
         let mut levels = vec![best.level];
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
         {
