@@ -1,5 +1,5 @@
 {%- import "export/templates/versions.h" as versions -%}
 #include "parts.h"
 
-{{ versions::declarations(body) }}void Replay::part_{{ number }}() {
-{{ versions::calls(body) }}}
+{% call versions::declarations(body) %}void Replay::part_{{ number }}() {
+{% call versions::calls(body) %}}

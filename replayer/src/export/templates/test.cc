@@ -49,5 +49,5 @@ std::vector<float> FromHalf(const std::vector<uint16_t>& halves) {
 {% endif %}
 }  // namespace
 {% endif %}
-{{ versions::declarations(body) }}TEST(Repro, recorded_calls) {
-{{ versions::calls(body) }}}
+{% call versions::declarations(body) %}TEST(Repro, recorded_calls) {
+{% call versions::calls(body) %}}

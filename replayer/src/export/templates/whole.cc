@@ -4,5 +4,5 @@
 #include "harness.h"
 {{ includes }}
 
-{{ versions::declarations(body) }}void repro::replay() {
-{{ versions::calls(body) }}}
+{% call versions::declarations(body) %}void repro::replay() {
+{% call versions::calls(body) %}}
