@@ -209,5 +209,13 @@ fn spatial_transformer(rng: &mut Rng) -> Problem {
         ..theta
     };
     let expected = moved(rng, &input, expected);
-    Problem::new(op).input(input).input(theta).output(expected).driver_fault(fades_in, "samples less than a pixel left of or above the image are 0; on the other sides they fade")
+    let fading =
+        "samples less than a pixel left of or above the image are 0; on the other sides they fade";
+    let no_kernel = "in int16, Compile can fail: No valid kernel for spatial_transformer";
+    Problem::new(op)
+        .input(input)
+        .input(theta)
+        .output(expected)
+        .driver_fault(fades_in, fading)
+        .driver_unsupported(data_type == DataType::Int16, no_kernel)
 }

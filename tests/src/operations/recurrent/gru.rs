@@ -95,8 +95,8 @@ fn problem(rng: &mut Rng, setting: &Setting, op: ops::UnidirectionalSequenceGRU)
     let problem = setting
         .problem(op.clone())
         .driver_fault(
-            !op.reset_after && setting.types.1.bits() == 8,
-            "without reset_after, 8-bit weights can give unrelated values",
+            (!op.reset_after || setting.batch == 1) && setting.types.1.bits() == 8,
+            "without reset_after or with one sample, 8-bit weights can give unrelated values",
         )
         .input(input)
         .input(state)
