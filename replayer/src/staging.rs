@@ -1,5 +1,6 @@
 //! Writes files into a folder only when all of them are whole.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -62,27 +63,30 @@ impl Staging {
     /// Moves the files in. Those in the way, which someone may have edited, move to a new folder
     /// `earlier-N`, which is returned.
     pub fn commit(self) -> Result<Option<PathBuf>> {
-        let set_aside = || {
-            let mut in_the_way = self.names()?;
-            in_the_way.retain(|name| self.target().join(name).symlink_metadata().is_ok());
-            if in_the_way.is_empty() {
-                return Ok(None);
-            }
-            let earlier = vxtrace_tracer::numbered_folder(self.target(), "earlier")?;
-            for name in in_the_way {
-                fs::rename(self.target().join(&name), earlier.join(name))?;
-            }
-            Ok(Some(earlier))
-        };
-        let earlier = set_aside().map_err(Error::io(self.target()))?;
+        let earlier = (self.names())
+            .and_then(|names| set_aside(self.target(), names))
+            .map_err(Error::io(self.target()))?;
         self.replace().map(|()| earlier)
     }
 
-    fn names(&self) -> io::Result<Vec<std::ffi::OsString>> {
+    fn names(&self) -> io::Result<Vec<OsString>> {
         fs::read_dir(self.path())?
             .map(|entry| Ok(entry?.file_name()))
             .collect()
     }
+}
+
+/// Moves those of `names` that `folder` has to a new `earlier-N` in it, and returns that if any did.
+pub(crate) fn set_aside(folder: &Path, mut names: Vec<OsString>) -> io::Result<Option<PathBuf>> {
+    names.retain(|name| folder.join(name).symlink_metadata().is_ok());
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let earlier = vxtrace_tracer::numbered_folder(folder, "earlier")?;
+    for name in names {
+        fs::rename(folder.join(&name), earlier.join(name))?;
+    }
+    Ok(Some(earlier))
 }
 
 /// Lets `write` fill a file, which takes the place of the one at `path` only when it is whole.

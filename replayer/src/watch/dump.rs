@@ -10,6 +10,7 @@ use vx_backend::watch::{DeviceCall, Execution, Job, Observer};
 
 use super::operands::Operand;
 use super::runs::{Runs, spell};
+use crate::staging::set_aside;
 use crate::text::printable;
 use crate::{Error, Result};
 
@@ -161,9 +162,5 @@ fn set_aside_runs(folder: &Path) -> io::Result<()> {
             runs.push(name);
         }
     }
-    if runs.is_empty() {
-        return Ok(());
-    }
-    let earlier = vxtrace_tracer::numbered_folder(folder, "earlier")?;
-    (runs.iter()).try_for_each(|name| fs::rename(folder.join(name), earlier.join(name)))
+    set_aside(folder, runs).map(drop)
 }
